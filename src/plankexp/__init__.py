@@ -1,0 +1,1 @@
+"""Plankton instance segmentation, trained on pseudo community images."""

@@ -1,0 +1,1 @@
+"""Images, taxonomy, dataset layouts, cut-outs and the demo."""

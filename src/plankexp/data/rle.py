@@ -1,0 +1,86 @@
+"""COCO run-length masks to and from cropped masks, without ever making a whole-image array."""
+
+from typing import Any
+
+import numpy as np
+from faster_coco_eval.core import mask as coco_mask
+from numpy.typing import NDArray
+
+from plankexp.instances import Instance
+
+Rle = dict[str, Any]  # {"size": [height, width], "counts": compressed text}
+
+
+def encode(item: Instance, size: tuple[int, int]) -> Rle:
+    height, width = size
+    columns, rows = np.nonzero(np.diff(item.mask.T, axis=1, prepend=False, append=False))
+    edges = (columns + item.x) * height + rows + item.y
+    # A run that leaves one column at the bottom and enters the next at the top is one run.
+    edges, repeats = np.unique(edges, return_counts=True)
+    edges = edges[(repeats == 1) & (edges < height * width)]
+    return _compress(np.diff(edges, prepend=0, append=height * width).tolist(), size)
+
+
+def decode(rle: Rle, score: float = 1.0, label: int = 0) -> Instance:
+    height = rle["size"][0]
+    edges = np.cumsum(_runs(rle["counts"]))
+    stops = edges[1::2]
+    starts = edges[0::2][: len(stops)]
+    starts, stops = starts[stops > starts], stops[stops > starts]
+    if not len(starts):
+        return Instance.trimmed(np.zeros((0, 0), bool), score=score, label=label)
+    lengths = stops - starts
+    pixels = np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+    columns, rows = np.divmod(pixels, height)
+    x, y = int(columns[0]), int(rows.min())
+    mask = np.zeros((rows.max() - y + 1, columns[-1] - x + 1), bool)
+    mask[rows - y, columns - x] = True
+    return Instance(x, y, mask, score, label)
+
+
+def from_segmentation(segmentation: Any, size: tuple[int, int]) -> Rle:
+    """Any of COCO's three forms as a compressed RLE. Raises ValueError if it is none, or misfits `size`."""
+    height, width = size
+    if isinstance(segmentation, list):
+        polygons = [[float(value) for value in polygon] for polygon in segmentation if len(polygon) >= 6]
+        if not polygons:
+            raise ValueError("it has no outline")
+        if any(len(polygon) % 2 or not np.abs(polygon).max() < 10 * max(size) for polygon in polygons):
+            raise ValueError("its polygon is not a list of x, y pairs near the image")
+        return _as_text(coco_mask.merge(coco_mask.frPyObjects(polygons, height, width)))
+    if not isinstance(segmentation, dict):
+        raise ValueError("it has no outline")
+    if tuple(segmentation["size"]) != size:
+        mask_height, mask_width = segmentation["size"]
+        raise ValueError(f"its mask is {mask_width}x{mask_height} but the image is {width}x{height}")
+    counts = segmentation["counts"]
+    runs = _runs(counts) if isinstance(counts, str) else np.array(counts, np.int64)
+    if runs.sum() != height * width or (runs < 0).any():
+        raise ValueError("its run lengths do not add up to the image")
+    return {"size": [height, width], "counts": counts} if isinstance(counts, str) else _compress(counts, size)
+
+
+def area(rle: Rle) -> int:
+    return int(coco_mask.area(rle))
+
+
+def _compress(runs: list[int], size: tuple[int, int]) -> Rle:
+    return _as_text(coco_mask.frPyObjects({"size": list(size), "counts": runs}, *size))
+
+
+def _as_text(rle: Rle) -> Rle:
+    return {"size": [int(side) for side in rle["size"]], "counts": rle["counts"].decode("ascii")}
+
+
+def _runs(counts: str) -> NDArray[np.int64]:
+    """Undo COCO's compression: signed base-32 numbers, from the fourth on relative to the last but one."""
+    digits = np.frombuffer(counts.encode("ascii"), np.uint8).astype(np.int64) - 48
+    if not len(digits) or digits[-1] & 0x20:
+        raise ValueError("its run lengths are cut short")
+    last = np.flatnonzero(digits & 0x20 == 0)
+    first = np.concatenate([[0], last[:-1] + 1])
+    place = np.arange(len(digits)) - np.repeat(first, last - first + 1)
+    runs = np.add.reduceat((digits & 0x1F) << 5 * place, first)
+    runs -= (digits[last] >> 4 & 1) << 5 * (place[last] + 1)
+    runs[1::2], runs[2::2] = np.cumsum(runs[1::2]), np.cumsum(runs[2::2])
+    return runs

@@ -1,0 +1,1 @@
+"""Tiling, merging and the predictor."""

@@ -1,0 +1,1 @@
+"""Pseudo community images: planning, painting and streaming."""

@@ -1,0 +1,1 @@
+"""One training job: its settings, folder, stages and logs."""
