@@ -64,6 +64,11 @@ def area(rle: Rle) -> int:
     return int(coco_mask.area(rle))
 
 
+def mostly_inside(rle: Rle, regions: list[Rle]) -> bool:
+    """Whether half the mask or more lies in one of `regions`."""
+    return bool(regions) and bool(np.max(coco_mask.iou([rle], regions, [1] * len(regions))) >= 0.5)
+
+
 def _compress(runs: list[int], size: tuple[int, int]) -> Rle:
     return _as_text(coco_mask.frPyObjects({"size": list(size), "counts": runs}, *size))
 

@@ -1,0 +1,204 @@
+"""A dataset folder, checked and split into what trains, what validates and what tests."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from plankexp.data import rle
+from plankexp.data.coco import CocoImage, read_coco
+from plankexp.data.crops import read_crops
+from plankexp.data.cutouts import Individual, cut_out, erase
+from plankexp.data.images import Image, list_images, read_image
+from plankexp.data.taxonomy import Taxon, read_taxonomy
+from plankexp.errors import InputError
+from plankexp.files import digest
+from plankexp.progress import track
+
+Item = TypeVar("Item")
+
+HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A community image and its true outlines. One from a file is read anew each time, as scans are large."""
+
+    source: Path | Image
+    truth: CocoImage
+
+    def read(self) -> Image:
+        return as_image(self.source)
+
+
+@dataclass
+class Dataset:
+    name: str
+    made: bool  # drawn, not photographed
+    fingerprint: str  # of the content of every file in use
+    individuals: list[Individual] = field(default_factory=list)  # pasted
+    crops: list[Path | Image] = field(default_factory=list)  # pre-trained on, with or without a mask
+    backgrounds: list[Image] = field(default_factory=list)
+    validation: list[Photo] = field(default_factory=list)
+    held_out: list[Individual] = field(default_factory=list)  # for validation PCIs, where photos are lacking
+    validation_origin: str = "val.json"
+    tests: dict[str, list[Photo]] = field(default_factory=dict)
+
+
+def as_image(source: Path | Image) -> Image:
+    return read_image(source) if isinstance(source, Path) else source
+
+
+def load_dataset(root: Path) -> Dataset:
+    """Read and check everything that a run will use. The layout is in docs/data.md."""
+    if not root.is_dir():
+        raise InputError(f"data.root: there is no folder {root}")
+    entries = {path.name.lower(): path for path in sorted(root.iterdir())}
+    table = read_taxonomy(entries["taxonomy.csv"]) if "taxonomy.csv" in entries else {}
+    splits, categories = _read_splits(entries)
+    used = [entries[name] for name in (*splits, "taxonomy.csv") if name in entries]
+    used += [photo.source for photos in splits.values() for photo in photos if isinstance(photo.source, Path)]
+    for name in {"individuals", "backgrounds"} & entries.keys():
+        used += list_images(entries[name])
+    dataset = Dataset(root.resolve().name, "made.txt" in entries, _fingerprint(root, used))
+
+    train, dataset.validation = splits.get("train.json", []), splits.get("val.json", [])
+    dataset.tests = {entries[name].stem: splits[name] for name in splits if name.startswith("test")}
+    if not dataset.validation and sum(bool(photo.truth.annotations) for photo in train) > 1:
+        train, dataset.validation = _hold_out_photos(train)
+        dataset.validation_origin = "photos held out of train.json"
+    owners = _check_photos(splits)
+    _read_folders(dataset, entries, table, owners)
+    taxa = [table.get(str(one["name"]).casefold()) or Taxon.of(str(one["name"]), one) for one in categories]
+    _harvest(dataset, train, taxa)
+    if not dataset.individuals:
+        raise InputError(
+            f"{root} has no animal to paste: it needs crops with masks in individuals/, "
+            "or a train.json with animals clear of the border"
+        )
+    if not dataset.backgrounds:
+        raise InputError(f"{root} has no background: it needs images in backgrounds/, or a train.json")
+    if not dataset.validation:
+        _hold_out_individuals(dataset)
+    return dataset
+
+
+def _read_splits(entries: Mapping[str, Path]) -> tuple[dict[str, list[Photo]], list[dict]]:
+    """The photos of each COCO file, and the categories of train.json."""
+    splits, categories = {}, []
+    for name, path in entries.items():
+        if name in ("train.json", "val.json") or (name.startswith("test") and name.endswith(".json")):
+            coco = read_coco(path)
+            if not coco.images:
+                raise InputError(f"{path} lists no images")
+            folders = (entries.get("images", path.parent / "images"), path.parent)
+            splits[name] = [Photo(_locate(path, folders, image), image) for image in coco.images.values()]
+            categories = coco.categories if name == "train.json" else categories
+    return splits, categories
+
+
+def _locate(listing: Path, folders: Sequence[Path], image: CocoImage) -> Path:
+    if any(rle.area(annotation.mask) == 0 for annotation in image.annotations):
+        raise InputError(f"{listing}: a mask of {image.name} is empty")
+    for folder in folders:
+        if (folder / image.name).is_file():
+            return folder / image.name
+    raise InputError(f"{listing} lists {image.name}, which is not in {folders[0]}")
+
+
+def _fingerprint(root: Path, files: Sequence[Path]) -> str:
+    hashes = {}
+    for path in files:
+        try:
+            with path.open("rb") as file:
+                name = path.relative_to(root) if path.is_relative_to(root) else path
+                hashes[name.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+    return digest(hashes)
+
+
+def _pixel_hash(image: Image) -> bytes:
+    return hashlib.sha256(image.data).digest()
+
+
+def _check_photos(splits: Mapping[str, list[Photo]]) -> dict[bytes, str]:
+    """Check each photo's size, and that none is in two roles. Returns each scored photo's file, by content."""
+    owners: dict[bytes, str] = {}
+    listed = [(name, photo) for name, photos in splits.items() for photo in photos]
+    for name, photo in track(listed, "Checking photos"):
+        image, (height, width) = photo.read(), photo.truth.size
+        if image.shape[:2] != (height, width):
+            actual = f"{image.shape[1]}x{image.shape[0]}"
+            raise InputError(f"{photo.source} is {actual} but {name} says {width}x{height}")
+        owner = owners.setdefault(_pixel_hash(image), name)
+        if owner != name and not (owner.startswith("test") and name.startswith("test")):
+            raise InputError(f"{photo.source} is in both {owner} and {name}; a photo may serve only one")
+    return {content: name for content, name in owners.items() if name != "train.json"}
+
+
+def _read_folders(
+    dataset: Dataset, entries: Mapping[str, Path], table: Mapping[str, Taxon], scored: Mapping[bytes, str]
+) -> None:
+    white = 0.0
+    if "individuals" in entries:
+        crops = read_crops(entries["individuals"], table)
+        dataset.individuals, white = list(crops.individuals.values()), crops.white
+        # Masked crops first, in step with `individuals`.
+        dataset.crops = [*crops.individuals, *(path for path in crops.paths if path not in crops.individuals)]
+    for path in list_images(entries["backgrounds"]) if "backgrounds" in entries else []:
+        dataset.backgrounds.append(read_image(path, white))
+        if owner := scored.get(_pixel_hash(dataset.backgrounds[-1])):
+            raise InputError(f"{path} is also in {owner}; a photo may serve only one")
+
+
+def _harvest(dataset: Dataset, train: Sequence[Photo], taxa: Sequence[Taxon]) -> None:
+    """Take from the annotated photos whatever the folders did not give."""
+    needs_individuals, needs_backgrounds = not dataset.individuals, not dataset.backgrounds
+    cuts = []
+    for photo in track(train, "Cutting out animals") if needs_individuals or needs_backgrounds else []:
+        image, animals, crowds = photo.read(), photo.truth.instances(), photo.truth.instances(crowd=True)
+        water = erase(image, [*animals, *crowds])
+        if needs_backgrounds:
+            dataset.backgrounds.append(water)
+        if needs_individuals:
+            cuts += cut_out(image, water, animals, crowds, taxa)
+    if cuts:
+        # A taxon that is only ever seen overlapped is better pasted so than not at all.
+        seen_clean = {cut.taxon.name for cut, clean in cuts if clean}
+        cuts.sort(key=lambda entry: not entry[1] and entry[0].taxon.name in seen_clean)
+        dataset.individuals = [cut for cut, clean in cuts if clean or cut.taxon.name not in seen_clean]
+        dataset.crops = [*(cut.pixels for cut, _ in cuts), *dataset.crops]
+
+
+def _hold_out(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
+    """The same split whatever the run's seed, so that runs are compared on the same validation data."""
+    held = set(np.random.default_rng(0).permutation(len(items))[: max(1, round(HELD_OUT_SHARE * len(items)))])
+    return (
+        [item for index, item in enumerate(items) if index not in held],
+        [item for index, item in enumerate(items) if index in held],
+    )
+
+
+def _hold_out_photos(photos: Sequence[Photo]) -> tuple[list[Photo], list[Photo]]:
+    kept, held = _hold_out([photo for photo in photos if photo.truth.annotations])
+    return kept + [photo for photo in photos if not photo.truth.annotations], held
+
+
+def _hold_out_individuals(dataset: Dataset) -> None:
+    """A fifth of each taxon, so that none loses all its individuals. They leave pre-training too."""
+    groups: dict[str, list[int]] = {}
+    for index, individual in enumerate(dataset.individuals):
+        groups.setdefault(individual.taxon.name, []).append(index)
+    held = {index for group in groups.values() if len(group) > 1 for index in _hold_out(group)[1]}
+    if not held:
+        dataset.held_out = dataset.individuals
+        dataset.validation_origin = "PCIs of the training individuals (no taxon has two, so none is held out)"
+        return
+    dataset.held_out = [dataset.individuals[index] for index in sorted(held)]
+    dataset.individuals = [one for index, one in enumerate(dataset.individuals) if index not in held]
+    dataset.crops = [crop for index, crop in enumerate(dataset.crops) if index not in held]
+    dataset.validation_origin = "PCIs of held-out individuals"

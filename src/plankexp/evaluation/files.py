@@ -1,0 +1,42 @@
+"""Scoring one COCO file against another."""
+
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from plankexp.data.coco import CocoImage, read_coco
+from plankexp.errors import InputError
+from plankexp.evaluation.scores import Scores, score
+
+
+def evaluate(truth: Path | str, predictions: Path | str) -> Scores:
+    """Images are matched by file name. Counts use the threshold that `predict` recorded, if there is one."""
+    true = read_coco(Path(truth))
+    if not true.images:
+        raise InputError(f"{truth} lists no images")
+    predicted = read_coco(Path(predictions), results_for=true)
+    namesakes: dict[str, list[CocoImage]] = {}
+    for image in predicted.images.values():
+        namesakes.setdefault(PurePosixPath(image.name).name, []).append(image)
+    pairs, taken = [], set()
+    for image in true.images.values():
+        found = _match(image, namesakes.get(PurePosixPath(image.name).name, []), predictions)
+        if found.name in taken:
+            raise InputError(f"{found.name} in {predictions} could be several images of {truth}")
+        taken.add(found.name)
+        pairs.append((image, found))
+    return score(pairs, float(predicted.info.get("count_threshold", 0)))
+
+
+def _match(image: CocoImage, namesakes: Sequence[CocoImage], source: Path | str) -> CocoImage:
+    """The namesake with the same path or, failing that, whose path differs only in its leading folders."""
+    matches = [other for other in namesakes if other.name == image.name] or [
+        other for other in namesakes if other.name.endswith(f"/{image.name}") or image.name.endswith(f"/{other.name}")
+    ]
+    if not matches:
+        raise InputError(f"{source} does not list {image.name}; predict on every image of the truth")
+    if len(matches) > 1:
+        raise InputError(f"{image.name} could be {matches[0].name} or {matches[1].name} in {source}")
+    if matches[0].size != image.size:
+        (height, width), (true_height, true_width) = matches[0].size, image.size
+        raise InputError(f"{image.name} is {width}x{height} in {source} but {true_width}x{true_height} in the truth")
+    return matches[0]

@@ -1,0 +1,87 @@
+"""Class-agnostic COCO mask AP and count error, on RLE masks and without torch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from faster_coco_eval import COCO, COCOeval_faster
+from numpy.typing import NDArray
+
+from plankexp.data import rle
+from plankexp.data.coco import CocoImage
+
+Pair = tuple[CocoImage, CocoImage]  # the truth and the predictions for one image
+Scores = dict[str, float | None]
+
+
+def score(pairs: Sequence[Pair], threshold: float = 0) -> Scores:
+    """AP over all predictions, and counts of those scoring at least `threshold`. An undefined AP is None."""
+    true, found = _counts(pairs, np.array([threshold]))
+    return {
+        **_average_precision(pairs),
+        "count_error": float(_count_error(true, found)[0]),
+        "true_count": int(true.sum()),
+        "predicted_count": int(found.sum()),
+        "threshold": threshold,
+        "images": len(pairs),
+    }
+
+
+def operating_threshold(pairs: Sequence[Pair]) -> float:
+    """The threshold that counts best. Errors are averaged over ±0.05, as few images give a jagged curve."""
+    candidates = np.arange(5, 96) / 100
+    errors = np.convolve(_count_error(*_counts(pairs, candidates)), np.ones(11) / 11, mode="valid")
+    best = candidates[5:-5][errors <= errors.min() + 1e-9]
+    return float(best[len(best) // 2])
+
+
+def _counts(pairs: Sequence[Pair], thresholds: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """True counts (images, 1) and predicted counts (images, thresholds), crowd regions left out of both."""
+    true, found = [], []
+    for truth, predictions in pairs:
+        crowds = [entry.mask for entry in truth.annotations if entry.crowd]
+        scores = [entry.score for entry in predictions.annotations if not rle.mostly_inside(entry.mask, crowds)]
+        true.append([len(truth.annotations) - len(crowds)])
+        found.append((np.array(scores)[:, None] >= thresholds).sum(0))
+    return np.array(true), np.array(found)
+
+
+def _count_error(true: NDArray[Any], found: NDArray[Any]) -> NDArray[Any]:
+    return (np.abs(found - true) / np.maximum(true, 1)).mean(0)
+
+
+def _average_precision(pairs: Sequence[Pair]) -> Scores:
+    truth, predictions = (_as_coco([pair[side] for pair in pairs], stated_areas=side == 0) for side in (0, 1))
+    evaluator = COCOeval_faster(truth, predictions, "segm", print_function=lambda *_: None)
+    # COCO's own limit of 100 objects an image would cap the recall on a crowded scan.
+    evaluator.params.maxDets = [max(1, *(len(found.annotations) for _, found in pairs))]
+    evaluator.evaluate()
+    evaluator.accumulate()
+    precision = evaluator.eval["precision"][:, :, 0, :, 0]  # (IoU thresholds, recalls, size classes)
+    parts = {
+        "mAP": precision[..., 0],
+        "AP50": precision[0, :, 0],
+        "AP75": precision[5, :, 0],
+        "AP_S": precision[..., 1],
+        "AP_M": precision[..., 2],
+        "AP_L": precision[..., 3],
+    }
+    return {name: float(part.mean()) if (part >= 0).all() else None for name, part in parts.items()}
+
+
+def _as_coco(images: Sequence[CocoImage], stated_areas: bool) -> COCO:
+    entries = [(index, entry) for index, image in enumerate(images) for entry in image.annotations]
+    annotations = [
+        {
+            "id": number,
+            "image_id": index,
+            "category_id": 1,
+            "segmentation": entry.mask,
+            "area": (stated_areas and entry.area) or rle.area(entry.mask),
+            "iscrowd": int(entry.crowd),
+            "score": entry.score,
+        }
+        for number, (index, entry) in enumerate(entries, 1)
+    ]
+    listed = [{"id": index, "height": image.size[0], "width": image.size[1]} for index, image in enumerate(images)]
+    return COCO({"images": listed, "annotations": annotations, "categories": [{"id": 1, "name": "animal"}]})

@@ -1,0 +1,32 @@
+"""What this machine is good at."""
+
+import ctypes
+import platform
+from typing import Literal
+
+import torch
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def best_precision(device_type: str) -> Literal["bf16-mixed", "16-mixed", "32-true"]:
+    """In Lightning's terms. bfloat16 only where the hardware has it: emulated, it is slower than float32."""
+    if device_type == "cuda":
+        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
+    return "bf16-mixed" if device_type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "32-true"
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    precision = best_precision(device.type)
+    dtype = torch.float16 if precision == "16-mixed" else torch.bfloat16
+    return torch.autocast(device.type, dtype, enabled=precision != "32-true")
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large tensors to the system, which makes each CPU step fault them in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**28)

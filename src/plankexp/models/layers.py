@@ -1,0 +1,55 @@
+"""Parts that more than one network uses."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for before, after in zip(widths, widths[1:]):
+        layers += [nn.Linear(before, after), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers[:-1])
+
+
+def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
+    """(rows * columns, 2) as x, y in (0, 1), row by row."""
+    y, x = ((torch.arange(count, device=device) + 0.5) / count for count in (rows, columns))
+    return torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=-1).flatten(0, 1)
+
+
+def sine_positions(points: Tensor, width: int, temperature: float = 10_000) -> Tensor:
+    """(..., width) codes of points (..., 2) given in radians at the highest frequency."""
+    frequencies = temperature ** -(torch.arange(width // 4, device=points.device) / (width // 4))
+    angles = (points[..., None] * frequencies).flatten(-2)
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
+def tokens(features: Tensor) -> Tensor:
+    """(B, C, h, w) as (B, h * w, C)."""
+    return features.flatten(2).transpose(1, 2)
+
+
+def resize_like(features: Tensor, other: Tensor) -> Tensor:
+    return F.interpolate(features, other.shape[2:], mode="bilinear")
+
+
+class Attention(nn.Module):
+    """Multi-head attention on PyTorch's fused kernel, with one mask for all heads."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = width // 32
+        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor | None = None) -> Tensor:
+        """`allowed` is (B, queries, keys), with at least one key for each query."""
+        projected = (self.query(queries), self.key(keys), self.value(values))
+        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in projected)
+        mixed = F.scaled_dot_product_attention(q, k, v, None if allowed is None else allowed[:, None])
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+
+def dice_loss(overlap: Tensor, total: Tensor) -> Tensor:
+    """From the sum of a prediction times its target, and the sum of both."""
+    return 1 - (2 * overlap + 1) / (total + 1)

@@ -1,0 +1,1 @@
+"""The paper's network: a ViT pyramid under Mask2Former's two decoders, in plain PyTorch."""

@@ -1,0 +1,92 @@
+"""PlankFormer: learned queries, decoded by masked attention."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from plankexp.models.backbone import Backbone
+from plankexp.models.layers import Attention, mlp, tokens
+from plankexp.models.plankformer.loss import set_losses
+from plankexp.models.plankformer.pixels import LEVELS, PixelDecoder, Pyramid, positions
+from plankexp.models.segmenter import MIN_SCORE, Detections, Segmenter
+from plankexp.settings import PlankFormerSettings
+
+SATURATED_ABOVE = 0.9  # share of the queries that are in use
+
+
+class QueryLayer(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.cross, self.among = Attention(width), Attention(width)
+        self.feed_forward = mlp(width, 8 * width, width)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
+
+    def forward(self, queries: Tensor, at: Tensor, keys: Tensor, values: Tensor, allowed: Tensor) -> Tensor:
+        queries = self.norms[0](queries + self.cross(queries + at, keys, values, allowed))
+        queries = self.norms[1](queries + self.among(queries + at, queries + at, queries))
+        return self.norms[2](queries + self.feed_forward(queries))
+
+
+class QueryDecoder(nn.Module):
+    def __init__(self, width: int, queries: int, layers: int, classes: int) -> None:
+        super().__init__()
+        self.width = width
+        self.query_embedding = nn.Parameter(torch.randn(queries, width))
+        self.position_embedding = nn.Parameter(torch.randn(queries, width))
+        self.level_embedding = nn.Parameter(torch.randn(LEVELS, width))
+        self.layers = nn.ModuleList(QueryLayer(width) for _ in range(layers))
+        self.norm = nn.LayerNorm(width)
+        self.classes, self.mask_head = nn.Linear(width, classes + 1), mlp(width, width, width, width)
+        for parameter in self.layers.parameters():
+            if parameter.ndim > 1:
+                nn.init.xavier_uniform_(parameter)
+
+    def forward(self, mask_features: Tensor, maps: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """Class logits (B, Q, classes + 1) and mask logits (B, Q, h, w), before and after each layer."""
+        values = [tokens(level) + embedding for level, embedding in zip(maps, self.level_embedding)]
+        keys = [v + positions(level.shape[2:], self.width, v.device) for v, level in zip(values, maps)]
+        queries = self.query_embedding.expand(len(mask_features), -1, -1)
+        outputs = [self._predict(queries, mask_features)]
+        for index, layer in enumerate(self.layers):
+            level = index % LEVELS
+            previous = F.interpolate(outputs[-1][1].detach(), maps[level].shape[2:], mode="bilinear")
+            allowed = previous.flatten(2) >= 0
+            allowed |= ~allowed.any(2, keepdim=True)  # an empty mask may look anywhere
+            queries = layer(queries, self.position_embedding, keys[level], values[level], allowed)
+            outputs.append(self._predict(queries, mask_features))
+        return [classes for classes, _ in outputs], [masks for _, masks in outputs]
+
+    def _predict(self, queries: Tensor, mask_features: Tensor) -> tuple[Tensor, Tensor]:
+        queries = self.norm(queries)
+        masks = self.mask_head(queries) @ mask_features.flatten(2)
+        return self.classes(queries), masks.unflatten(2, mask_features.shape[2:])
+
+
+class PlankFormer(Segmenter):
+    def __init__(self, backbone: Backbone, classes: int, settings: PlankFormerSettings) -> None:
+        super().__init__()
+        self.backbone, self.points = backbone, settings.points
+        self.pyramid = Pyramid(backbone.width, settings.width, backbone.patch)
+        self.pixels = PixelDecoder(settings.width, settings.pixel_layers)
+        self.queries = QueryDecoder(settings.width, settings.queries, settings.query_layers, classes)
+
+    def forward(self, images: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        return self.queries(*self.pixels(self.pyramid(self.backbone(images), images.shape[2:])))
+
+    def losses(self, images: Tensor, masks: Tensor, labels: Tensor, valid: Tensor) -> dict[str, Tensor]:
+        class_logits, mask_logits = self(images)
+        with torch.autocast(images.device.type, enabled=False):
+            return set_losses(class_logits, mask_logits, masks.float(), labels, valid, self.points)
+
+    def detect(self, images: Tensor) -> list[Detections]:
+        """Each query gives one object at most, scored by being any class at all."""
+        class_logits, mask_logits = (outputs[-1].float() for outputs in self(images))
+        present = 1 - class_logits.softmax(-1)[..., -1]
+        inside = mask_logits > 0
+        scores = present * (mask_logits.sigmoid() * inside).sum((2, 3)) / inside.sum((2, 3)).clamp(min=1)
+        labels = class_logits[..., :-1].argmax(-1)
+        saturated = ((scores > 0.5).float().mean(1) >= SATURATED_ABOVE).tolist()
+        return [
+            Detections(mask_logits[tile, kept], scores[tile, kept], labels[tile, kept], saturated[tile])
+            for tile, kept in enumerate(scores >= MIN_SCORE)
+        ]

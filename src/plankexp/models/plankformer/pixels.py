@@ -1,0 +1,121 @@
+"""The feature pyramid, and Mask2Former's deformable pixel decoder."""
+
+from collections.abc import Sequence
+from math import log2, pi
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from plankexp.models.layers import cell_centres, mlp, resize_like, sine_positions, tokens
+
+LEVELS, POINTS = 3, 4
+
+Shape = tuple[int, int]
+
+
+def positions(shape: Sequence[int], width: int, device: torch.device) -> Tensor:
+    return sine_positions(2 * pi * cell_centres(shape[0], shape[1], device), width)
+
+
+class Rescale(nn.Module):
+    """A ViT map brought to `stride`: learned doublings while it is too coarse, then interpolation."""
+
+    def __init__(self, before: int, after: int, patch: int, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+        layers: list[nn.Module] = []
+        for _ in range(round(log2(patch / stride))):
+            layers += [nn.ConvTranspose2d(before, after, 2, 2), nn.GELU()]
+            before = after
+        self.layers = nn.Sequential(*layers, nn.Conv2d(before, after, 1), nn.GroupNorm(32, after))
+
+    def forward(self, features: Tensor, image_shape: Sequence[int]) -> Tensor:
+        size = [side // self.stride for side in image_shape]
+        return F.interpolate(self.layers(features), size, mode="bilinear")
+
+
+class Pyramid(nn.Module):
+    """Block 5 gives strides 4 and 8, block 8 stride 16, and block 16 with the last one stride 32."""
+
+    def __init__(self, backbone_width: int, width: int, patch: int) -> None:
+        super().__init__()
+        inputs = ((4, 1), (8, 1), (16, 1), (32, 2))
+        self.levels = nn.ModuleList(Rescale(maps * backbone_width, width, patch, s) for s, maps in inputs)
+
+    def forward(self, taps: Sequence[Tensor], image_shape: Sequence[int]) -> list[Tensor]:
+        sources = (taps[0], taps[0], taps[1], torch.cat([taps[2], taps[3]], dim=1))
+        return [level(source, image_shape) for level, source in zip(self.levels, sources)]
+
+
+def deformable_sample(values: Tensor, shapes: Sequence[Shape], points: Tensor, weights: Tensor) -> Tensor:
+    """Weighted bilinear samples (B, N, width).
+
+    `values` is (B, cells of all levels, heads, width / heads), `points` (B, N, heads, levels, P, 2) as x, y
+    in [0, 1], and `weights` (B, N, heads, levels, P).
+    """
+    batch, heads = values.shape[0], values.shape[2]
+    maps = values.permute(0, 2, 3, 1).flatten(0, 1).split([rows * columns for rows, columns in shapes], dim=2)
+    grids, weights = (2 * points - 1).transpose(1, 2).flatten(0, 1), weights.transpose(1, 2).flatten(0, 1)
+    total = values.new_zeros(())
+    for level, shape in enumerate(shapes):
+        sampled = F.grid_sample(maps[level].unflatten(2, shape), grids[:, :, level], align_corners=False)
+        total = total + (sampled * weights[:, None, :, level]).sum(-1)
+    return total.unflatten(0, (batch, heads)).flatten(1, 2).transpose(1, 2)
+
+
+class DeformableLayer(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = width // 32
+        self.offsets = nn.Linear(width, self.heads * LEVELS * POINTS * 2)
+        self.weights = nn.Linear(width, self.heads * LEVELS * POINTS)
+        self.value, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        self.feed_forward = mlp(width, 4 * width, width)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
+        # At first each head looks along its own direction, one cell further with each point.
+        angles = torch.arange(self.heads) * 2 * pi / self.heads
+        directions = F.normalize(torch.stack([angles.cos(), angles.sin()], dim=1), p=float("inf"))
+        rays = directions[:, None, None] * torch.arange(1, POINTS + 1)[:, None]
+        self.offsets.bias = nn.Parameter(rays.expand(-1, LEVELS, -1, -1).flatten())
+        for parameter in (self.offsets.weight, self.weights.weight, self.weights.bias):
+            nn.init.zeros_(parameter)
+
+    def forward(self, cells: Tensor, at: Tensor, centres: Tensor, steps: Tensor, shapes: list[Shape]) -> Tensor:
+        """`centres` (N, 2) are the cells' places, `steps` (levels, 2) a cell's size on each level."""
+        queries, layout = cells + at, (self.heads, LEVELS, POINTS)
+        offsets = self.offsets(queries).float().unflatten(2, (*layout, 2))
+        weights = self.weights(queries).float().unflatten(2, (self.heads, -1)).softmax(-1)
+        points = centres[:, None, None, None] + offsets * steps[:, None]
+        values = self.value(cells).float().unflatten(2, (self.heads, -1))
+        sampled = deformable_sample(values, shapes, points, weights.unflatten(3, layout[1:]))
+        cells = self.norms[0](cells + self.out(sampled))
+        return self.norms[1](cells + self.feed_forward(cells))
+
+
+class PixelDecoder(nn.Module):
+    def __init__(self, width: int, layers: int) -> None:
+        super().__init__()
+        self.width = width
+        self.level_embedding = nn.Parameter(torch.randn(LEVELS, width))
+        self.layers = nn.ModuleList(DeformableLayer(width) for _ in range(layers))
+        self.mask_features = nn.Sequential(
+            nn.Conv2d(width, width, 3, padding=1, bias=False),
+            nn.GroupNorm(32, width),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, width, 1),
+        )
+
+    def forward(self, pyramid: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """From maps at strides 4 to 32: mask features at stride 4, and maps at strides 32, 16 and 8."""
+        finest, levels, device = pyramid[0], pyramid[:0:-1], pyramid[0].device
+        shapes = [(level.shape[2], level.shape[3]) for level in levels]
+        centres = [cell_centres(*shape, device) for shape in shapes]
+        steps = 2 * torch.stack([level[0] for level in centres])
+        at = torch.cat([positions(s, self.width, device) + e for s, e in zip(shapes, self.level_embedding)])
+        cells = torch.cat([tokens(level) for level in levels], dim=1)
+        for layer in self.layers:
+            cells = layer(cells, at, torch.cat(centres), steps, shapes)
+        parts = cells.transpose(1, 2).split([len(level) for level in centres], dim=2)
+        maps = [part.unflatten(2, shape) for part, shape in zip(parts, shapes)]
+        return self.mask_features(finest + resize_like(maps[-1], finest)), maps

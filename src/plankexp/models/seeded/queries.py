@@ -1,0 +1,116 @@
+"""From seeds to masks: masked cross-attention, with an ellipse that tells look-alikes apart."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from plankexp.models.layers import Attention, cell_centres, mlp, sine_positions, tokens
+from plankexp.models.seeded.pixels import Features
+
+UNIT = 32  # pixels in the unit that ellipses are measured in
+ATTEND_ABOVE = -2.0  # a logit; below 0, so that a mask can grow from one layer to the next
+
+
+class Decoded(NamedTuple):
+    drafts: list[Tensor]  # (B, Q, h, w) mask logits at stride 4, one before each layer
+    masks: Tensor  # (B, Q, 2h, 2w) at stride 2
+    quality: Tensor  # (B, Q) logit of the mask's IoU with its animal
+    classes: Tensor  # (B, Q, classes)
+
+
+def _monomials(rows: int, columns: int, stride: int, device: torch.device) -> Tensor:
+    """(rows * columns, 6): x², xy, y², x, y, 1 of each cell, in `UNIT`s from the tile's centre."""
+    x, y = (cell_centres(rows, columns, device) - 0.5).unbind(1)
+    x, y = x * (columns * stride / UNIT), y * (rows * stride / UNIT)
+    return torch.stack([x * x, x * y, y * y, x, y, torch.ones_like(x)], dim=1)
+
+
+def _ellipse(parameters: Tensor, seeds: Tensor) -> Tensor:
+    """Weights (B, Q, 6) on `_monomials` that give the squared distance from an ellipse's centre.
+
+    The shape is the exponential of a symmetric matrix. Its entries (u, v) point along twice the
+    animal's angle, which is continuous for a shape that has no front or back.
+    """
+    x, y = (seeds + parameters[..., :2]).unbind(-1)
+    size, u, v = (3 * (parameters[..., 2:5] / 3).tanh()).unbind(-1)
+    stretch = (u * u + v * v + 1e-6).sqrt()
+    even, odd = size.exp() * stretch.cosh(), size.exp() * stretch.sinh() / stretch
+    xx, xy, yy = even + odd * u, odd * v, even - odd * u
+    toward_x, toward_y = xx * x + xy * y, xy * x + yy * y
+    return torch.stack([xx, 2 * xy, yy, -2 * toward_x, -2 * toward_y, toward_x * x + toward_y * y], dim=-1)
+
+
+@torch.no_grad()
+def _describe(logits: Tensor, monomials: Tensor, seeds: Tensor) -> Tensor:
+    """(B, Q, 7): a mask's centre from its seed, its shape, area and crispness. Attention sees none of them."""
+    with torch.autocast(logits.device.type, enabled=False):
+        weights = logits.sigmoid().flatten(2)
+        sums = weights @ monomials
+        area = sums[..., 5] + 1e-3
+        xx, xy, yy, x, y, _ = (sums / area[..., None]).unbind(-1)
+        xx, xy, yy = xx - x * x, xy - x * y, yy - y * y
+        spread = (xx + yy).clamp(min=0) + 1e-2
+        centre = [x - seeds[..., 0], y - seeds[..., 1]]
+        shape = [(xx - yy) / spread, 2 * xy / spread, spread.log() / 2]
+        crispness = weights.square().sum(-1) / area
+        return torch.stack([*centre, *shape, area.log1p() / 2 - 2, 4 * crispness - 2], dim=-1).clamp(-4, 4)
+
+
+class QueryLayer(nn.Module):
+    """Queries do not attend to each other, so any number can be decoded, in any grouping."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.geometry = nn.Linear(7, width)
+        self.attention, self.feed_forward = Attention(width), mlp(width, 2 * width, width)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
+
+    def forward(
+        self, queries: Tensor, geometry: Tensor, at: Tensor, keys: Tensor, values: Tensor, allowed: Tensor
+    ) -> Tensor:
+        queries = queries + self.geometry(geometry)
+        queries = self.norms[0](queries + self.attention(queries + at, keys, values, allowed))
+        return self.norms[1](queries + self.feed_forward(queries))
+
+
+class QueryDecoder(nn.Module):
+    def __init__(self, width: int, layers: int, classes: int) -> None:
+        super().__init__()
+        self.width = width
+        self.start = nn.Sequential(nn.Linear(width + width // 2, width), nn.LayerNorm(width))
+        self.layers = nn.ModuleList(QueryLayer(width) for _ in range(layers))
+        self.mask_heads = nn.ModuleList(mlp(width, width, width // 4 + 6) for _ in range(layers + 1))
+        self.quality, self.classes = mlp(width + 7, width, 1), nn.Linear(width, classes)
+
+    def forward(self, features: Features, cells: Tensor) -> Decoded:
+        """`cells` (B, Q) are seeds, as flat positions in the stride-4 map."""
+        rows, columns = features.middle.shape[2:]
+        grid8, grid4, grid2 = (_monomials(rows * 4 // s, columns * 4 // s, s, cells.device) for s in (8, 4, 2))
+        seeds = grid4[cells, 3:5]
+        context_cells = (cells // columns // 2 * (columns // 2) + cells % columns // 2)[..., None]
+        values = tokens(features.context)
+        local = tokens(features.middle).take_along_dim(cells[..., None], dim=1)
+        queries = self.start(torch.cat([values.take_along_dim(context_cells, dim=1), local], dim=-1))
+        keys = values + sine_positions(3 * grid8[:, 3:5], self.width, 30)
+        at = sine_positions(3 * seeds, self.width, 30)
+        halved = F.avg_pool2d(features.fine, 2)
+        drafts = []
+        for layer, head in zip(self.layers, self.mask_heads):
+            drafts.append(_mask_logits(head(queries), halved, grid4, seeds))
+            draft = drafts[-1].detach()
+            allowed = (F.max_pool2d(draft, 2).flatten(2) > ATTEND_ABOVE).scatter_(2, context_cells, True)
+            queries = layer(queries, _describe(draft, grid4, seeds), at, keys, values, allowed)
+        masks = _mask_logits(self.mask_heads[-1](queries), features.fine, grid2, seeds)
+        quality = self.quality(torch.cat([queries, _describe(masks, grid2, seeds)], dim=-1))
+        return Decoded(drafts, masks, quality[..., 0].float(), self.classes(queries).float())
+
+
+def _mask_logits(predicted: Tensor, pixels: Tensor, monomials: Tensor, seeds: Tensor) -> Tensor:
+    """Each query's embedding times the pixels' features, plus a bias, minus its ellipse."""
+    likeness = predicted[..., 6:] @ pixels.flatten(2)
+    with torch.autocast(pixels.device.type, enabled=False):  # the ellipse's terms nearly cancel
+        shape = predicted[..., :6].float()
+        weights = F.pad(shape[..., 5:], (5, 0)) - _ellipse(shape, seeds)
+        return (weights @ monomials.T + likeness).unflatten(2, pixels.shape[2:])

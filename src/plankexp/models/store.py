@@ -1,0 +1,66 @@
+"""Building a segmenter from its description, and the one file that holds both."""
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import nn
+
+from plankexp.errors import InputError
+from plankexp.files import atomic
+from plankexp.models.backbone import Backbone
+from plankexp.models.plankformer.network import PlankFormer
+from plankexp.models.seeded.network import Seeded
+from plankexp.models.segmenter import Segmenter
+from plankexp.settings import BackboneSettings, ModelSettings, Section, SeededSettings, Share
+from plankexp.tiling import Tiling
+
+FORMAT_VERSION = 1
+
+
+class ModelCard(Section):
+    """All that prediction needs besides the weights."""
+
+    format_version: int = FORMAT_VERSION
+    backbone: BackboneSettings
+    model: ModelSettings
+    classes: list[str]
+    tiling: Tiling
+    threshold: Share = 0.5  # the operating threshold on scores
+    made_data: bool = False
+
+
+def build_segmenter(card: ModelCard, backbone: Backbone) -> Segmenter:
+    if isinstance(card.model, SeededSettings):
+        return Seeded(backbone, len(card.classes), card.model)
+    return PlankFormer(backbone, len(card.classes), card.model)
+
+
+def save_weights(path: Path, module: nn.Module, metadata: dict[str, str] | None = None) -> None:
+    weights = {name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}
+    with atomic(path) as scratch:
+        scratch.write_bytes(save(weights, metadata))
+
+
+def save_model(path: Path, network: Segmenter, card: ModelCard) -> None:
+    # Where the first weights came from is of no use later, and may be a private path.
+    save_weights(path, network, {"plankexp": card.model_dump_json(exclude={"backbone": {"weights"}})})
+
+
+def load_model(path: Path) -> tuple[Segmenter, ModelCard]:
+    """Reads tensors and JSON only, and downloads nothing."""
+    if not path.is_file():
+        raise InputError(f"there is no model file {path}")
+    try:
+        with safe_open(path, framework="pt") as file:
+            description = json.loads((file.metadata() or {})["plankexp"])
+            if description["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer plankexp; upgrade to open it")
+            card = ModelCard.model_validate(description)
+            network = build_segmenter(card, Backbone(card.backbone.model_copy(update={"pretrained": False})))
+            network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    except (SafetensorError, ValidationError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged, or is not a plankexp model") from error
+    return network.eval(), card

@@ -1,0 +1,162 @@
+"""The types and limits of every setting. Their values are in conf/, their meaning in docs/configuration.md."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from plankexp.errors import InputError
+from plankexp.tiling import SIZE_STEP
+
+
+def _ordered(limits: tuple[float, float]) -> tuple[float, float]:
+    if limits[0] > limits[1]:
+        raise ValueError("the lower limit must come first")
+    return limits
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(gt=0, le=4096, multiple_of=SIZE_STEP)]
+Width = Annotated[int, Field(gt=0, multiple_of=32)]
+Factors = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ordered)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class DataSettings(Section):
+    root: str | None
+    workers: NonNegativeInt
+
+
+class PciSettings(Section):
+    rank: Literal["species", "genus", "family", "order", "class"]
+    generated: Literal["none"]
+    blur: bool
+    count: Annotated[tuple[NonNegativeInt, PositiveInt], AfterValidator(_ordered)]
+    scale: Factors
+    lsj: Factors
+    paste: Literal["opaque", "translucent"]
+    jitter: Share
+    fixed: PositiveInt | None
+    batch_size: PositiveInt
+
+
+class TilingSettings(Section):
+    sizes: Annotated[tuple[Side, Side], AfterValidator(_ordered)]
+    min_thickness: PositiveFloat
+    tile: Annotated[int, Field(ge=16)] | None
+    overlap: Annotated[int, Field(ge=8)] | None
+
+    @model_validator(mode="after")
+    def _overlap_fits(self) -> Self:
+        if self.tile and self.overlap and self.overlap > self.tile / 2:
+            raise ValueError("overlap must be at most half of tile")
+        return self
+
+
+class BackboneSettings(Section):
+    name: str
+    pretrained: bool
+    weights: str | None = None
+    depth: PositiveInt | None = None
+    width: Width | None = None
+
+
+class OptimSettings(Section):
+    lr: PositiveFloat
+    backbone_lr_scale: NonNegativeFloat
+    weight_decay: NonNegativeFloat
+    betas: tuple[Share, Share]
+    clip: PositiveFloat | None
+    warmup: Share
+    schedule: Literal["linear", "cosine", "step"]
+
+
+class SeededSettings(Section):
+    name: Literal["seeded"]
+    width: Width
+    layers: PositiveInt
+    extra_seeds: PositiveInt
+    optim: OptimSettings
+
+
+class PlankFormerSettings(Section):
+    name: Literal["plankformer"]
+    width: Width
+    queries: PositiveInt
+    pixel_layers: PositiveInt
+    query_layers: PositiveInt
+    points: PositiveInt
+    optim: OptimSettings
+
+
+ModelSettings = Annotated[SeededSettings | PlankFormerSettings, Field(discriminator="name")]
+
+
+class NoPretraining(Section):
+    name: Literal["none"]
+
+
+class MaeSettings(Section):
+    name: Literal["mae"]
+    size: Side
+    mask_ratio: Annotated[float, Field(gt=0, lt=1)]
+    normalise_targets: bool
+    decoder_width: Width
+    decoder_depth: PositiveInt
+    batch_size: PositiveInt
+    epochs: PositiveInt
+    max_steps: PositiveInt | None
+    optim: OptimSettings
+
+
+class WandbSettings(Section):
+    project: str
+    entity: str | None
+    mode: Literal["auto", "offline", "disabled"]
+
+
+class Settings(Section):
+    preset_name: str
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    out: str | None
+    cache: str
+    validations: PositiveInt
+    data: DataSettings
+    pci: PciSettings
+    tiling: TilingSettings
+    backbone: BackboneSettings
+    model: ModelSettings
+    pretrain: Annotated[NoPretraining | MaeSettings, Field(discriminator="name")]
+    trainer: dict[str, Any]
+    wandb: WandbSettings
+
+    @classmethod
+    def checked(cls, values: Any) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            path = [str(part) for part in fault["loc"] if isinstance(part, str)]
+            if path[0] in ("model", "pretrain"):
+                del path[1:2]  # pydantic names the union's member there
+            reason = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
+            value = "" if isinstance(fault["input"], dict) else f"={fault['input']}"
+            raise InputError(f"{'.'.join(path)}{value}: {reason}") from error
+
+    @property
+    def cache_folder(self) -> Path:
+        return Path(self.cache).expanduser()
