@@ -33,3 +33,8 @@ def write_json(path: Path, value: Any, indent: int | None = None) -> None:
 def digest(value: Any) -> str:
     """A short, stable name for anything JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def digest_file(path: Path | str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -130,7 +130,7 @@ class WandbSettings(Section):
 
 
 class Settings(Section):
-    preset_name: str
+    preset: str
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     out: str | None
     cache: str

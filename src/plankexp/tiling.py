@@ -31,7 +31,9 @@ class Tiling:
 
     def _starts(self, side: int) -> list[int]:
         spare = max(side - self.tile, 0)
-        return np.linspace(0, spare, ceil(spare / (self.tile - self.overlap)) + 1).round().astype(int).tolist()
+        return (
+            np.linspace(0, spare, ceil(spare / (self.tile - self.overlap)) + 1).round().astype(int).tolist()
+        )
 
 
 def choose_tiling(

@@ -42,7 +42,9 @@ def read_crops(folder: Path, table: Mapping[str, Taxon]) -> CropFolder:
         _check_mask(mask_path or path, mask, pixels.shape)
         window = grow(Instance.trimmed(mask).box, 2 * halo_width(thickness(mask)), mask.shape)
         taxon = _taxon(path.relative_to(folder), table)
-        crops.individuals[path] = Individual(pixels[slices(window)].copy(), mask[slices(window)].copy(), taxon)
+        crops.individuals[path] = Individual(
+            pixels[slices(window)].copy(), mask[slices(window)].copy(), taxon
+        )
     return crops
 
 

@@ -15,7 +15,7 @@ from plankexp.data.cutouts import Individual, cut_out, erase
 from plankexp.data.images import Image, list_images, read_image
 from plankexp.data.taxonomy import Taxon, read_taxonomy
 from plankexp.errors import InputError
-from plankexp.files import digest
+from plankexp.files import digest, digest_file
 from plankexp.progress import track
 
 Item = TypeVar("Item")
@@ -110,15 +110,7 @@ def _locate(listing: Path, folders: Sequence[Path], image: CocoImage) -> Path:
 
 
 def _fingerprint(root: Path, files: Sequence[Path]) -> str:
-    hashes = {}
-    for path in files:
-        try:
-            with path.open("rb") as file:
-                name = path.relative_to(root) if path.is_relative_to(root) else path
-                hashes[name.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
-    return digest(hashes)
+    return digest({path.as_posix().removeprefix(f"{root.as_posix()}/"): digest_file(path) for path in files})
 
 
 def _pixel_hash(image: Image) -> bytes:

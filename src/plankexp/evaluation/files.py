@@ -30,7 +30,9 @@ def evaluate(truth: Path | str, predictions: Path | str) -> Scores:
 def _match(image: CocoImage, namesakes: Sequence[CocoImage], source: Path | str) -> CocoImage:
     """The namesake with the same path or, failing that, whose path differs only in its leading folders."""
     matches = [other for other in namesakes if other.name == image.name] or [
-        other for other in namesakes if other.name.endswith(f"/{image.name}") or image.name.endswith(f"/{other.name}")
+        other
+        for other in namesakes
+        if other.name.endswith(f"/{image.name}") or image.name.endswith(f"/{other.name}")
     ]
     if not matches:
         raise InputError(f"{source} does not list {image.name}; predict on every image of the truth")
@@ -38,5 +40,7 @@ def _match(image: CocoImage, namesakes: Sequence[CocoImage], source: Path | str)
         raise InputError(f"{image.name} could be {matches[0].name} or {matches[1].name} in {source}")
     if matches[0].size != image.size:
         (height, width), (true_height, true_width) = matches[0].size, image.size
-        raise InputError(f"{image.name} is {width}x{height} in {source} but {true_width}x{true_height} in the truth")
+        raise InputError(
+            f"{image.name} is {width}x{height} in {source} but {true_width}x{true_height} in the truth"
+        )
     return matches[0]

@@ -27,6 +27,15 @@ def score(pairs: Sequence[Pair], threshold: float = 0) -> Scores:
     }
 
 
+def describe(scores: Scores) -> str:
+    shown = {name: scores[name] for name in ("mAP", "AP50", "AP_S", "AP_M", "AP_L")}
+    precision = ", ".join(
+        f"{name} {'none' if value is None else f'{value:.3f}'}" for name, value in shown.items()
+    )
+    counts = f"{scores['predicted_count']} found, {scores['true_count']} true"
+    return f"{precision}; count error {scores['count_error']:.1%} an image ({counts})"
+
+
 def operating_threshold(pairs: Sequence[Pair]) -> float:
     """The threshold that counts best. Errors are averaged over ±0.05, as few images give a jagged curve."""
     candidates = np.arange(5, 96) / 100
@@ -40,7 +49,9 @@ def _counts(pairs: Sequence[Pair], thresholds: NDArray[Any]) -> tuple[NDArray[An
     true, found = [], []
     for truth, predictions in pairs:
         crowds = [entry.mask for entry in truth.annotations if entry.crowd]
-        scores = [entry.score for entry in predictions.annotations if not rle.mostly_inside(entry.mask, crowds)]
+        scores = [
+            entry.score for entry in predictions.annotations if not rle.mostly_inside(entry.mask, crowds)
+        ]
         true.append([len(truth.annotations) - len(crowds)])
         found.append((np.array(scores)[:, None] >= thresholds).sum(0))
     return np.array(true), np.array(found)
@@ -83,5 +94,7 @@ def _as_coco(images: Sequence[CocoImage], stated_areas: bool) -> COCO:
         }
         for number, (index, entry) in enumerate(entries, 1)
     ]
-    listed = [{"id": index, "height": image.size[0], "width": image.size[1]} for index, image in enumerate(images)]
+    listed = [
+        {"id": index, "height": image.size[0], "width": image.size[1]} for index, image in enumerate(images)
+    ]
     return COCO({"images": listed, "annotations": annotations, "categories": [{"id": 1, "name": "animal"}]})

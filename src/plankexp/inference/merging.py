@@ -54,7 +54,9 @@ class _Seams:
         return np.minimum(np.minimum(x - x0, x1 - x), np.minimum(y - y0, y1 - y)[:, None]).astype(np.float32)
 
 
-def merge_pieces(pieces: Sequence[Piece], tiles: Sequence[Box], size: tuple[int, int], margin: int) -> Instances:
+def merge_pieces(
+    pieces: Sequence[Piece], tiles: Sequence[Box], size: tuple[int, int], margin: int
+) -> Instances:
     """The photo's animals, best first. `tiles` are all that were searched, even those with no piece."""
     seams = _Seams(size, margin)
     cut = [not seams.clear_of(piece.seen.box, piece.tile) for piece in pieces]
@@ -112,7 +114,9 @@ def _group_agreeing(pieces: Sequence[Piece], links: Sequence[Link]) -> DisjointS
     return groups
 
 
-def _attach_parts(pieces: Sequence[Piece], links: Sequence[Link], groups: DisjointSet, loose: Sequence[bool]) -> None:
+def _attach_parts(
+    pieces: Sequence[Piece], links: Sequence[Link], groups: DisjointSet, loose: Sequence[bool]
+) -> None:
     """A bent animal can cross a seam twice: one tile then sees two pieces where its neighbour sees one."""
     for link in sorted(links, key=lambda link: -link.share):
         part, whole = pieces[link.first], pieces[link.second]

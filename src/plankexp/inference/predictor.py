@@ -70,7 +70,9 @@ class Predictor:
         return resize(part, tiling.scale)
 
     def _pieces(self, found: Detections, tile: Box) -> Iterator[Piece]:
-        for logits, score, label in zip(found.logits.cpu().numpy(), found.scores.tolist(), found.labels.tolist()):
+        for logits, score, label in zip(
+            found.logits.cpu().numpy(), found.scores.tolist(), found.labels.tolist()
+        ):
             mask, x, y = _enlarge(logits, self.card.tiling.tile / logits.shape[1], tile)
             seen = Instance.trimmed(_without_specks(mask), x, y, score, label)
             if seen.mask.size:
@@ -87,7 +89,9 @@ def _enlarge(logits: NDArray[np.float32], stride: float, tile: Box) -> tuple[NDA
         return np.zeros((1, 1), bool), 0, 0
     to_logits = np.array([[1, 0, left + 0.5 - stride / 2], [0, 1, top + 0.5 - stride / 2]]) / stride
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    enlarged = cv2.warpAffine(logits, to_logits, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    enlarged = cv2.warpAffine(
+        logits, to_logits, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE
+    )
     return enlarged > 0, tile[0] + left, tile[1] + top
 
 

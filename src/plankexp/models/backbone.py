@@ -75,10 +75,17 @@ def _create_vit(settings: BackboneSettings) -> VisionTransformer:
     name = settings.name
     if ":" in name or not timm.is_model(name) or not name.startswith(("vit_", "deit")):
         raise InputError(f"backbone.name={name}: timm has no plain ViT of that name")
-    options: dict[str, Any] = {"num_classes": 0, "global_pool": "", "fc_norm": False, "dynamic_img_size": True}
+    options: dict[str, Any] = {
+        "num_classes": 0,
+        "global_pool": "",
+        "fc_norm": False,
+        "dynamic_img_size": True,
+    }
     if settings.width:
         if settings.pretrained:
-            raise InputError("backbone.width needs backbone.pretrained=false: published weights have one width")
+            raise InputError(
+                "backbone.width needs backbone.pretrained=false: published weights have one width"
+            )
         options |= {"embed_dim": settings.width, "num_heads": settings.width // 32}
     if settings.pretrained and settings.weights:
         if not Path(settings.weights).is_file():

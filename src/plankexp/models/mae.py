@@ -54,7 +54,10 @@ class MaskedAutoencoder(nn.Module):
         index = result.hidden[..., None].expand_as(target)
         fills = (torch.full_like(target, 0.5), result.predicted * spread + mean, target)
         side = round(result.patches.shape[1] ** 0.5)
-        views = (result.patches.scatter(1, index, fill).transpose(1, 2).unflatten(2, (side, side)) for fill in fills)
+        views = (
+            result.patches.scatter(1, index, fill).transpose(1, 2).unflatten(2, (side, side))
+            for fill in fills
+        )
         return torch.cat([F.pixel_shuffle(view, self.backbone.patch) for view in views], dim=3).clamp(0, 1)
 
     def _targets(self, result: Reconstruction) -> tuple[Tensor, Tensor | float, Tensor | float]:

@@ -46,7 +46,9 @@ class Painter(nn.Module):
     ) -> None:
         super().__init__()
         self.settings, self.size = settings, tiling.size
-        typical = np.median([np.quantile(image[::8, ::8], 0.75, axis=(0, 1)) for image in backgrounds], axis=0)
+        typical = np.median(
+            [np.quantile(image[::8, ::8], 0.75, axis=(0, 1)) for image in backgrounds], axis=0
+        )
         waters = [water_behind(individual, typical) for individual in individuals]
         sprites = [
             opaque_sprite(individual) if settings.paste == "opaque" else translucent_sprite(individual, water)
@@ -102,7 +104,9 @@ def _paste_opaque(water: Tensor, colour: Tensor, alpha: Tensor) -> tuple[Tensor,
     return water * clear[:, 0] + (colour * above).sum(1), masks & ~covered
 
 
-def _paste_translucent(water: Tensor, contrast: Tensor, alpha: Tensor, strength: Tensor) -> tuple[Tensor, Tensor]:
+def _paste_translucent(
+    water: Tensor, contrast: Tensor, alpha: Tensor, strength: Tensor
+) -> tuple[Tensor, Tensor]:
     """Bodies show through one another and take on the local light. A crossing belongs to both animals."""
     contrast = contrast.mul_(strength[..., None, None, None])
     added = contrast.clamp(min=0).sum(1)

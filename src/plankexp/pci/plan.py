@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from plankexp.data.images import Image, resize
+from plankexp.data.order import shuffled
 from plankexp.settings import PciSettings
 from plankexp.tiling import Tiling
 
@@ -55,16 +56,10 @@ class Planner:
         columns = (torch.from_numpy(np.stack(column)) for column in zip(*map(self._plan, numbers)))
         return Plan(*(column.float() if column.is_floating_point() else column for column in columns))
 
-    def _scene_number(self, number: int) -> int:
-        """With a fixed set, each pass shows every PCI once, in a new order."""
-        if self.settings.fixed is None:
-            return number
-        epoch, position = divmod(number, self.settings.fixed)
-        return int(np.random.default_rng([self.seed, 0, epoch]).permutation(self.settings.fixed)[position])
-
     def _plan(self, number: int) -> tuple[Any, ...]:
         # The scene is the PCI proper. The view of it is augmentation, new each time a fixed PCI is shown.
-        scene = np.random.default_rng([self.seed, 1, self._scene_number(number)])
+        fixed = self.settings.fixed
+        scene = np.random.default_rng([self.seed, 1, shuffled(number, fixed, self.seed) if fixed else number])
         view = np.random.default_rng([self.seed, 2, number])
         background, to_background = self._background(scene)
         blur = scene.uniform(0, MAX_BLUR) * self.settings.blur
@@ -93,7 +88,9 @@ class Planner:
         centre = np.where(size > 2 * half, centre.clip(half, size - half), centre)
         return index, _affine(np.diag(rng.choice([-1.0, 1.0], 2)), np.full(2, half), centre)
 
-    def _individuals(self, rng: np.random.Generator, background: int, to_background: Array) -> tuple[Array, Array]:
+    def _individuals(
+        self, rng: np.random.Generator, background: int, to_background: Array
+    ) -> tuple[Array, Array]:
         fewest, slots = self.settings.count
         index = rng.integers(len(self.sprite_sizes), size=slots)
         angle = rng.uniform(0, 2 * np.pi, slots)

@@ -25,7 +25,9 @@ def sample(maps: Tensor, points: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def matching_costs(class_logits: Tensor, mask_logits: Tensor, masks: Tensor, labels: Tensor, points: int) -> Tensor:
+def matching_costs(
+    class_logits: Tensor, mask_logits: Tensor, masks: Tensor, labels: Tensor, points: int
+) -> Tensor:
     """(B, Q, K), on uniform points shared within each image."""
     where = random_points(len(masks), points, masks.device)
     logits, target = sample(mask_logits, where), sample(masks, where).transpose(1, 2)
@@ -54,7 +56,9 @@ def assign(costs: Tensor, valid: Tensor) -> Tensor:
 def uncertain_points(logits: Tensor, count: int) -> Tensor:
     """For maps (N, 1, h, w): mostly the points nearest the outline out of many, the rest uniform."""
     candidates = random_points(len(logits), OVERSAMPLING * count, logits.device)
-    nearest = sample(logits, candidates)[:, 0].abs().topk(int(UNCERTAIN_SHARE * count), largest=False, sorted=False)
+    nearest = (
+        sample(logits, candidates)[:, 0].abs().topk(int(UNCERTAIN_SHARE * count), largest=False, sorted=False)
+    )
     chosen = candidates.take_along_dim(nearest.indices[..., None], dim=1)
     return torch.cat([chosen, random_points(len(logits), count - chosen.shape[1], logits.device)], dim=1)
 
@@ -73,7 +77,9 @@ def set_losses(
     animals = _mean_over_ranks(valid.sum().float()).clamp(min=1)
     terms = torch.stack(
         [
-            torch.stack([_class_loss(classes, labels, queries), *_mask_losses(logits, masks, queries, points)])
+            torch.stack(
+                [_class_loss(classes, labels, queries), *_mask_losses(logits, masks, queries, points)]
+            )
             for (classes, logits), queries in zip(outputs, assigned)
         ]
     ).sum(0)

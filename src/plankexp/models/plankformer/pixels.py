@@ -81,7 +81,9 @@ class DeformableLayer(nn.Module):
         for parameter in (self.offsets.weight, self.weights.weight, self.weights.bias):
             nn.init.zeros_(parameter)
 
-    def forward(self, cells: Tensor, at: Tensor, centres: Tensor, steps: Tensor, shapes: list[Shape]) -> Tensor:
+    def forward(
+        self, cells: Tensor, at: Tensor, centres: Tensor, steps: Tensor, shapes: list[Shape]
+    ) -> Tensor:
         """`centres` (N, 2) are the cells' places, `steps` (levels, 2) a cell's size on each level."""
         queries, layout = cells + at, (self.heads, LEVELS, POINTS)
         offsets = self.offsets(queries).float().unflatten(2, (*layout, 2))

@@ -100,7 +100,9 @@ def _mask_loss(logits: Tensor, target: Tensor, pooled: bool = False) -> Tensor:
 
 def _iou(logits: Tensor, target: Tensor) -> Tensor:
     predicted, true = logits.flatten(2) > 0, target.flatten(2) >= 0.5
-    return (predicted & true).sum(-1, dtype=torch.int32) / (predicted | true).sum(-1, dtype=torch.int32).clamp(min=1)
+    return (predicted & true).sum(-1, dtype=torch.int32) / (predicted | true).sum(
+        -1, dtype=torch.int32
+    ).clamp(min=1)
 
 
 def _merge_duplicates(logits: Tensor, scores: Tensor, classes: Tensor) -> Detections:

@@ -87,7 +87,9 @@ class QueryDecoder(nn.Module):
     def forward(self, features: Features, cells: Tensor) -> Decoded:
         """`cells` (B, Q) are seeds, as flat positions in the stride-4 map."""
         rows, columns = features.middle.shape[2:]
-        grid8, grid4, grid2 = (_monomials(rows * 4 // s, columns * 4 // s, s, cells.device) for s in (8, 4, 2))
+        grid8, grid4, grid2 = (
+            _monomials(rows * 4 // s, columns * 4 // s, s, cells.device) for s in (8, 4, 2)
+        )
         seeds = grid4[cells, 3:5]
         context_cells = (cells // columns // 2 * (columns // 2) + cells % columns // 2)[..., None]
         values = tokens(features.context)

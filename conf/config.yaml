@@ -1,0 +1,71 @@
+# docs/configuration.md explains every key.
+defaults:
+  - _self_
+  - model: seeded
+  - pretrain: none
+  - preset: laptop  # gpu where there is one
+  - optional sized@model: ${preset}_${model}
+  - optional sized@pretrain: ${preset}_${pretrain}
+
+seed: 0
+out: null
+cache: runs/cache
+validations: 3
+
+data:
+  root: null
+  workers: 0
+
+pci:
+  rank: family
+  generated: none
+  blur: true
+  count: [6, 10]
+  scale: [0.85, 1.18]
+  lsj: [0.1, 2.0]
+  paste: translucent
+  jitter: 0.3
+  fixed: null
+  batch_size: ???
+
+tiling:
+  sizes: ???
+  min_thickness: 8
+  tile: null
+  overlap: null
+
+backbone:
+  name: ???
+  pretrained: true
+  weights: null
+  depth: null
+  width: null
+
+# Any other argument of Lightning's Trainer can be set too.
+trainer:
+  max_steps: ???
+  accelerator: cpu
+  devices: 1
+  precision: null
+  log_every_n_steps: 20
+
+wandb:
+  project: plankexp
+  entity: null
+  mode: auto
+
+# A job makes its own folder, and only once its input has been checked.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${cache}/sweep
+    subdir: .
+  job_logging:
+    root:
+      handlers: [console]
+      level: WARNING
+    handlers:
+      file:
+        delay: true

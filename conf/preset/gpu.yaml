@@ -1,0 +1,14 @@
+# @package _global_
+preset: gpu
+backbone:
+  name: vit_small_patch14_dinov2.lvd142m
+data:
+  workers: 4
+pci:
+  batch_size: 16
+tiling:
+  sizes: [448, 448]
+  min_thickness: 12
+trainer:
+  accelerator: auto
+  max_steps: ${if_demo:1000,5000}

@@ -1,0 +1,13 @@
+# @package _global_
+preset: laptop
+backbone:
+  name: vit_tiny_patch16_224.augreg_in21k_ft_in1k
+  depth: 4
+pci:
+  lsj: [0.9, 1.15]
+  batch_size: 4
+tiling:
+  sizes: [256, 384]
+trainer:
+  max_steps: ${if_demo:400,1800}
+  max_time: ${if_demo:'00:00:03:00','00:00:13:30'}

@@ -1,0 +1,3 @@
+width: 32
+layers: 1
+extra_seeds: 4

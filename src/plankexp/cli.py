@@ -1,0 +1,90 @@
+"""The `plankexp` command. Each subcommand imports what it needs, so that help and scoring start at once."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from plankexp.errors import InputError, one_line_errors
+
+app = typer.Typer(
+    help="Outline and count plankton in crowded images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Protocol(StrEnum):
+    coco = "coco"
+
+
+@app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False
+)
+def train(context: typer.Context) -> None:
+    """Train, test and report. The same as python -m plankexp.train."""
+    from plankexp.train import main
+
+    main(context.args)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(help="A run's model.safetensors.")],
+    images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
+    out: Annotated[Path, Option(help="Folder for objects.csv, instances.json and report.html.")],
+    min_score: Annotated[
+        float | None, Option(help="Lowest score kept; by default the model's threshold. Use 0 for AP.")
+    ] = None,
+    um_per_px: Annotated[float | None, Option(help="Adds sizes in micrometres to objects.csv.")] = None,
+) -> None:
+    """Find, outline and count the animals in images."""
+    from plankexp.predict import predict
+
+    findings = predict(model, images, out, min_score, um_per_px)
+    total = sum(map(len, findings.images.values()))
+    print(f"{total} animals in {len(findings.images)} images: open {out / 'report.html'}")
+    if findings.failures:
+        sys.exit("\n".join(f"Error: {failure}" for failure in findings.failures))
+
+
+@app.command()
+def evaluate(
+    truth: Annotated[Path, Argument(help="COCO file of true outlines.")],
+    predictions: Annotated[Path, Argument(help="COCO file with scores, such as instances.json.")],
+    protocol: Annotated[Protocol, Option(help="How objects are matched and scored.")] = Protocol.coco,
+    as_json: Annotated[bool, Option("--json", help="Print every score as JSON.")] = False,
+) -> None:
+    """Score predictions: mask AP, ignoring taxa, and count error."""
+    from plankexp.evaluation.files import evaluate
+    from plankexp.evaluation.scores import describe
+
+    scores = evaluate(truth, predictions)
+    print(json.dumps(scores, indent=2) if as_json else describe(scores))
+
+
+@app.command()
+def pcis(
+    out: Annotated[Path, Option(help="A new folder for preview.png, images/ and train.json.")],
+    settings: Annotated[list[str] | None, Argument(help="As for train, such as data.root=my-lake.")] = None,
+    count: Annotated[int, Option(min=1, help="How many PCIs to write.")] = 16,
+) -> None:
+    """Preview the PCIs that a run would train on, and export them as COCO."""
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty; choose a new --out")
+    from plankexp.runs.materials import Materials
+    from plankexp.train import compose
+
+    Materials.gather(compose(settings or [])).export_pcis(out, count)
+    print(f"{count} PCIs: open {out / 'preview.png'}")
+
+
+def main() -> None:
+    with one_line_errors():
+        app()

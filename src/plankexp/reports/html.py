@@ -1,0 +1,30 @@
+"""Self-contained HTML pages: pictures are embedded, and users' text is escaped."""
+
+from base64 import b64encode
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from plankexp.data.images import Image, encode_image
+from plankexp.files import write_text
+
+MAX_FIGURES = 60  # photos in a gallery, which keeps a page to some tens of megabytes
+
+
+class Figure(NamedTuple):
+    address: str
+    caption: str
+
+    @classmethod
+    def of(cls, picture: Image, caption: str, suffix: str = ".jpeg") -> "Figure":
+        return cls(
+            f"data:image/{suffix[1:]};base64,{b64encode(encode_image(picture, suffix)).decode()}", caption
+        )
+
+
+def write_report(path: Path, template: str, **values: Any) -> None:
+    templates = Environment(
+        loader=PackageLoader("plankexp.reports"), autoescape=True, undefined=StrictUndefined
+    )
+    write_text(path, templates.get_template(template).render(values))

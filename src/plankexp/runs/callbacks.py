@@ -1,0 +1,64 @@
+"""Watching a run: its progress, and whether it has diverged."""
+
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from rich.progress import Progress, TextColumn, TimeElapsedColumn
+
+from plankexp.errors import InputError
+from plankexp.progress import console
+
+
+class StepBar(Callback):
+    """One bar over all steps, as the stream has no epochs. A log file gets ten lines instead."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+
+    def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
+        columns = (*Progress.get_default_columns(), TimeElapsedColumn(), TextColumn("{task.fields[status]}"))
+        self.bar = Progress(
+            *columns, console=console, disable=not (console.is_terminal and trainer.is_global_zero)
+        )
+        self.row = self.bar.add_task(
+            self.title, total=trainer.max_steps, completed=trainer.global_step, status=""
+        )
+        self.bar.start()
+
+    def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
+        step = trainer.global_step
+        self.bar.update(self.row, completed=step)
+        if console.is_terminal:
+            if step % trainer.log_every_n_steps == 0:  # reading a value waits for the device
+                self.bar.update(self.row, status=_status(trainer))
+        elif trainer.is_global_zero and step % max(1, trainer.max_steps // 10) == 0:
+            console.print(f"{self.title}: step {step} of {trainer.max_steps}, {_status(trainer)}")
+
+    def on_train_end(self, *_: Any) -> None:
+        if hasattr(self, "bar") and not self.bar.disable:
+            self.bar.stop()
+
+    on_exception = on_train_end
+
+
+def _status(trainer: Trainer) -> str:
+    metrics = trainer.callback_metrics
+    return ", ".join(f"{name} {metrics[name]:.3f}" for name in ("loss", "val_mAP") if name in metrics)
+
+
+class DivergenceGuard(Callback):
+    """Checks the weights on logging steps and before each checkpoint, so that every checkpoint is sound."""
+
+    def __init__(self, checkpoint_every: int) -> None:
+        self.checkpoint_every = checkpoint_every
+
+    def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
+        if any(
+            trainer.global_step % every == 0 for every in (trainer.log_every_n_steps, self.checkpoint_every)
+        ):
+            self.on_train_end(trainer, task)
+
+    def on_train_end(self, trainer: Trainer, task: LightningModule) -> None:
+        if not torch.nn.utils.get_total_norm(task.parameters()).isfinite():
+            raise InputError(f"training diverged by step {trainer.global_step}; lower optim.lr")

@@ -1,0 +1,85 @@
+"""A run's folder: whose it is, and whether it is finished."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from plankexp.errors import InputError
+from plankexp.files import write_text
+
+CONFIG, METRICS, MODEL, REPORT = "config.yaml", "metrics.json", "model.safetensors", "report.html"
+
+# These change where and how a run is watched, not what it computes. The data counts by its content.
+INCIDENTAL = (
+    "out",
+    "cache",
+    "wandb.",
+    "machine.",
+    "data.root",
+    "data.workers",
+    "trainer.enable_progress_bar",
+)
+
+
+def identity(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The settings that decide a run's result, by dotted name."""
+    flat: dict[str, Any] = {}
+    for name, value in config.items():
+        flat |= identity(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
+    return {name: value for name, value in flat.items() if not name.startswith(INCIDENTAL)}
+
+
+def is_finished(folder: Path, config: Mapping[str, Any]) -> bool:
+    """Whether `folder` holds this run, complete. Refuses a folder that holds other work."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"out: {folder} is a file, not a folder")
+    recorded = _recorded(folder)
+    if recorded is None:
+        for name in (CONFIG, METRICS, MODEL, REPORT, "checkpoints", "pictures", "predictions"):
+            if (folder / name).exists():
+                raise InputError(f"{folder} holds a {name} that is not from a run; choose another out")
+        return False
+    old, new = identity(recorded), identity(config)
+    changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+    # A run that failed before its first checkpoint left nothing worth keeping.
+    if changed and (
+        (folder / METRICS).exists() or (folder / MODEL).exists() or any(folder.glob("checkpoints/*"))
+    ):
+        name = changed[0]
+        difference = (
+            "other data" if name == "data.fingerprint" else f"{name}={old.get(name)}, not {new.get(name)}"
+        )
+        raise InputError(f"{folder} holds a run with {difference}; choose another out")
+    return (folder / METRICS).exists()
+
+
+def _recorded(folder: Path) -> dict[str, Any] | None:
+    try:
+        config = yaml.safe_load((folder / CONFIG).read_bytes())
+    except (FileNotFoundError, yaml.YAMLError):
+        return None
+    return config if isinstance(config, dict) and "data.fingerprint" in identity(config) else None
+
+
+@contextmanager
+def claimed(folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
+    """Hold `folder` for this job alone, and record its settings there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"another job is writing to {folder}") from error
+    try:
+        if is_finished(folder, config):
+            raise InputError(f"another job has just finished in {folder}")
+        if not any(folder.glob("checkpoints/*")):
+            (folder / "history.jsonl").unlink(missing_ok=True)
+        write_text(folder / CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,92 @@
+"""After training: the threshold from the validation photos, then the test sets and the report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from plankexp.data.coco import CocoImage, write_coco
+from plankexp.data.dataset import Photo
+from plankexp.data.images import read_image
+from plankexp.evaluation.scores import Pair, Scores, describe, operating_threshold, score
+from plankexp.files import write_json
+from plankexp.inference.predictor import Predictor
+from plankexp.instances import Instances
+from plankexp.progress import console, track
+from plankexp.reports.html import MAX_FIGURES, Figure, write_report
+from plankexp.reports.pictures import outlined, plot_curves
+from plankexp.runs.folder import REPORT
+from plankexp.runs.journal import Journal
+from plankexp.runs.materials import Materials
+from plankexp.tasks.metric import headline
+
+
+def _predict(predictor: Predictor, photos: Sequence[Photo], title: str) -> tuple[list[Instances], list[Pair]]:
+    found = [predictor(photo.read(), min_score=0) for photo in track(photos, title)]
+    return found, [(photo.truth, CocoImage.of(photo.truth.name, one)) for photo, one in zip(photos, found)]
+
+
+def choose_threshold(predictor: Predictor, validation: Sequence[Photo], journal: Journal) -> Scores:
+    """Set the predictor's operating threshold, and return the validation scores at it."""
+    _, pairs = _predict(predictor, validation, "Validating")
+    predictor.card = predictor.card.model_copy(update={"threshold": operating_threshold(pairs)})
+    scores = score(pairs, predictor.card.threshold)
+    write_json(journal.folder / "validation.json", scores, indent=2)
+    journal.log_metrics(
+        {f"val_{name}": value for name, value in headline(scores).items()}, journal.steps_done()
+    )
+    console.print(f"validation: {describe(scores)}")
+    return scores
+
+
+def test_and_report(
+    predictor: Predictor,
+    materials: Materials,
+    validation: Scores,
+    journals: Sequence[Journal],
+    config: Mapping[str, Any],
+    seconds: float,
+) -> dict[str, Scores]:
+    """`journals` starts with the segmenter's, in the run's folder."""
+    card, data, journal = predictor.card, materials.dataset, journals[0]
+    metrics, galleries = {}, {}
+    for name, photos in data.tests.items():
+        found, pairs = _predict(predictor, photos, f"Testing on {name}")
+        metrics[name] = {**score(pairs, card.threshold), "made_data": data.made}
+        console.print(f"{name}{' (made data)' if data.made else ''}: {describe(metrics[name])}")
+        named = [(photo.truth.name, one) for photo, one in zip(photos, found)]
+        info = {"count_threshold": card.threshold}
+        write_coco(journal.folder / "predictions" / f"{name}.json", named, card.classes, info)
+        galleries[name] = [
+            _compare(photo, one.above(card.threshold)) for photo, one in zip(photos[:MAX_FIGURES], found)
+        ]
+        picture = outlined(photos[0].read(), found[0].above(card.threshold))
+        journal.log_picture(f"{name}_outlines", picture, journal.steps_done())
+        if journal.run is not None:
+            journal.run.summary.update({f"{name}/{key}": value for key, value in metrics[name].items()})
+    shown = {
+        name: Figure.of(read_image(path), name)
+        for stage in journals
+        for name in ("pcis", "reconstructions", "val_outlines")
+        if (path := stage.picture_path(name)).exists()
+    }
+    write_report(
+        journal.folder / REPORT,
+        "run.html",
+        data=data,
+        card=card,
+        config=config,
+        minutes=seconds / 60,
+        steps=journal.steps_done(),
+        metrics=metrics,
+        validation=validation,
+        galleries=galleries,
+        shown=shown,
+        curves=Figure.of(plot_curves({stage.name: stage.curves() for stage in journals}), "curves", ".png"),
+    )
+    return metrics
+
+
+def _compare(photo: Photo, found: Instances) -> Figure:
+    truth = photo.truth.instances()
+    return Figure.of(
+        outlined(photo.read(), found, truth), f"{photo.truth.name}: {len(found)} found, {len(truth)} true"
+    )

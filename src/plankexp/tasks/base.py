@@ -1,0 +1,94 @@
+"""What every task shares: the optimiser, its schedule, and randomness tied to the step."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from lightning.pytorch.callbacks import Timer
+from torch import Tensor, nn
+
+from plankexp.data.images import Image
+from plankexp.settings import OptimSettings
+
+STEP_DROPS = (8 / 9, 26 / 27)  # Mask2Former's, as shares of the run
+LAST_STRETCH = 0.3  # share of a time limit over which the rate is brought to 0
+
+
+def rate_factor(step: int, steps: int, settings: OptimSettings) -> float:
+    progress = step / steps
+    decay = {
+        "linear": 1 - progress,
+        "cosine": (1 + math.cos(math.pi * progress)) / 2,
+        "step": 0.1 ** sum(step >= round(drop * steps) for drop in STEP_DROPS),
+    }[settings.schedule]
+    return min((step + 1) / max(settings.warmup * steps, 1), decay)
+
+
+def parameter_groups(network: nn.Module, settings: OptimSettings) -> list[dict[str, Any]]:
+    """Backbone or head, with weight decay or without (biases, norms, tokens and embeddings)."""
+    groups: dict[tuple[bool, bool], list[Tensor]] = {}
+    for name, parameter in network.named_parameters():
+        decays = parameter.ndim > 1 and not name.endswith(("_embedding", "pos_embed", "_token"))
+        groups.setdefault((name.startswith("backbone."), decays), []).append(parameter)
+    return [
+        {
+            "params": parameters,
+            "lr": settings.lr * (settings.backbone_lr_scale if in_backbone else 1),
+            "weight_decay": settings.weight_decay * decays,
+        }
+        for (in_backbone, decays), parameters in groups.items()
+    ]
+
+
+class Task(LightningModule):
+    def __init__(self, network: nn.Module, optim: OptimSettings, seed: int) -> None:
+        super().__init__()
+        self.network: Any = network
+        self.optim, self.seed = optim, seed
+
+    def configure_optimizers(self) -> Any:
+        groups = parameter_groups(self.network, self.optim)
+        # A fused optimiser undoes float16's loss scaling itself, too late for clipping.
+        fused = self.trainer.precision != "16-mixed" and self.device.type in ("cpu", "cuda")
+        optimizer = torch.optim.AdamW(groups, betas=self.optim.betas, fused=fused)
+        # A lambda, because the scheduler would put a bound method's attributes in checkpoints.
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self._rate_factor(step))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _rate_factor(self, step: int) -> float:
+        """On a machine too slow to finish within `trainer.max_time`, the rate still ends at 0."""
+        factor = rate_factor(step, self.trainer.max_steps, self.optim)
+        for timer in self.trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(timer, Timer) and (left := timer.time_remaining()) is not None:
+                share_left = max(left, 0) / (left + timer.time_elapsed())
+                factor = self.trainer.strategy.broadcast(min(factor, share_left / LAST_STRETCH))
+        return factor
+
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        """Lightning's own clipping refuses fused optimisers under mixed precision."""
+        if limit := self.optim.clip if gradient_clip_val is None else gradient_clip_val:
+            clip = (
+                nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
+            )
+            clip(self.parameters(), limit)
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        """A resumed run then draws the same numbers as an unbroken one."""
+        part = batch_idx % self.trainer.accumulate_grad_batches
+        key = np.random.SeedSequence([self.seed, self.global_step, part, self.global_rank])
+        torch.manual_seed(int(key.generate_state(1)[0]))
+
+    def log_losses(self, losses: dict[str, Tensor]) -> Tensor:
+        """Returns their sum. Values stay on the device until a logging step."""
+        total = torch.stack(list(losses.values())).sum()
+        parts = {f"loss_{name}": value for name, value in losses.items()} if len(losses) > 1 else {}
+        self.log_dict({"loss": total, **parts})
+        return total
+
+    def log_picture(self, name: str, picture: Image) -> None:
+        if log := getattr(self.logger, "log_picture", None):
+            log(name, picture, self.global_step)

@@ -1,0 +1,46 @@
+"""The scorer as a torchmetrics Metric, so that ranks can share the photos between them."""
+
+import json
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+from torchmetrics.utilities import dim_zero_cat
+
+from plankexp.data.coco import Annotation, CocoImage
+from plankexp.evaluation.scores import Scores, operating_threshold, score
+
+
+class MaskScores(Metric):
+    """Predictions travel as lines of JSON bytes. A photo seen by two ranks counts once."""
+
+    full_state_update = False
+    lines: list[Tensor]
+
+    def __init__(self, truths: Sequence[CocoImage]) -> None:
+        super().__init__()
+        self.truths = truths
+        self.add_state("lines", default=[], dist_reduce_fx="cat")
+
+    def update(self, index: int, found: CocoImage) -> None:
+        line = bytearray(json.dumps([index, found.annotations]) + "\n", "ascii")
+        self.lines.append(torch.frombuffer(line, dtype=torch.uint8).to(self.device))
+
+    def compute(self) -> dict[str, Tensor]:
+        lines = dim_zero_cat(self.lines).cpu().numpy().tobytes().splitlines()
+        pairs = []
+        for index, entries in sorted(dict(map(json.loads, lines)).items()):
+            truth = self.truths[index]
+            pairs.append(
+                (truth, CocoImage(truth.name, truth.size, [Annotation(*entry) for entry in entries]))
+            )
+        return {
+            name: torch.tensor(value)
+            for name, value in headline(score(pairs, operating_threshold(pairs))).items()
+        }
+
+
+def headline(scores: Scores) -> dict[str, float]:
+    """The scores worth a curve."""
+    return {name: value for name in ("mAP", "AP50", "count_error") if (value := scores[name]) is not None}

@@ -1,0 +1,36 @@
+"""Training a segmenter on PCIs, validated on whole photos exactly as `predict` treats them."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from plankexp.data.coco import CocoImage
+from plankexp.data.dataset import Photo
+from plankexp.inference.predictor import Predictor
+from plankexp.models.segmenter import Segmenter
+from plankexp.models.store import ModelCard
+from plankexp.pci.painter import Batch
+from plankexp.reports.pictures import outlined
+from plankexp.tasks.base import Task
+from plankexp.tasks.metric import MaskScores
+
+
+class SegmentationTask(Task):
+    def __init__(self, network: Segmenter, card: ModelCard, validation: Sequence[Photo], seed: int) -> None:
+        super().__init__(network, card.model.optim, seed)
+        self.card, self.validation = card, validation
+        self.scores = MaskScores([photo.truth for photo in validation])
+
+    def training_step(self, batch: Batch) -> Tensor:
+        return self.log_losses(self.network.losses(*batch))
+
+    def validation_step(self, index: int) -> None:
+        image = self.validation[index].read()
+        found = Predictor(self.network, self.card)(image, min_score=0)
+        self.scores.update(index, CocoImage.of("", found))
+        if index == 0:
+            self.log_picture("val_outlines", outlined(image, found.above(self.card.threshold)))
+
+    def on_validation_epoch_end(self) -> None:
+        self.log_dict({f"val_{name}": value for name, value in self.scores.compute().items()})
+        self.scores.reset()
