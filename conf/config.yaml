@@ -3,7 +3,7 @@ defaults:
   - _self_
   - model: seeded
   - pretrain: none
-  - preset: laptop  # gpu where there is one
+  - hardware  # sets preset to gpu where there is one, else to laptop
   - optional sized@model: ${preset}_${model}
   - optional sized@pretrain: ${preset}_${pretrain}
 
@@ -26,7 +26,7 @@ pci:
   paste: translucent
   jitter: 0.3
   fixed: null
-  batch_size: ???
+  batch_size: null
 
 tiling:
   sizes: ???
@@ -47,7 +47,6 @@ trainer:
   accelerator: cpu
   devices: 1
   precision: null
-  log_every_n_steps: 20
 
 wandb:
   project: plankexp

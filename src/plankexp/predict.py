@@ -42,7 +42,8 @@ def predict(
     out.mkdir(parents=True, exist_ok=True)
     keep_freed_memory()
 
-    findings, figures = Findings(), []
+    findings = Findings()
+    figures: list[Figure] = []
     for name, path in track(list(named.items()), "Segmenting"):
         try:
             image = read_image(path)
@@ -81,7 +82,7 @@ def _check(out: Path, min_score: float | None, um_per_px: float | None) -> None:
 
 
 def name_images(paths: Sequence[Path]) -> dict[str, Path]:
-    """Each image once, by its path inside the folder given. If two names clash, all get more of their path."""
+    """Each image once, by its path inside the folder given. If two names clash, all get more folders."""
     names: dict[Path, str] = {}
     for path in paths:
         if not path.exists():

@@ -1,4 +1,4 @@
-"""The types and limits of every setting. Their values are in conf/, their meaning in docs/configuration.md."""
+"""The types and limits of every setting. Values are in conf/, meanings in docs/configuration.md."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,6 +18,8 @@ from pydantic import (
 
 from plankexp.errors import InputError
 from plankexp.tiling import SIZE_STEP
+
+BATCH_PIXELS = 4 * 256**2
 
 
 def _ordered(limits: tuple[float, float]) -> tuple[float, float]:
@@ -51,7 +53,11 @@ class PciSettings(Section):
     paste: Literal["opaque", "translucent"]
     jitter: Share
     fixed: PositiveInt | None
-    batch_size: PositiveInt
+    batch_size: PositiveInt | None
+
+    def batch_for(self, size: int) -> int:
+        """Unless it is set, as many PCIs as make a step cost the same whatever their side."""
+        return self.batch_size or max(2, round(BATCH_PIXELS / size**2))
 
 
 class TilingSettings(Section):

@@ -24,7 +24,7 @@ from plankexp.settings import Settings
 
 PACKAGE = Path(__file__).parent
 HOME = PACKAGE if (PACKAGE / "conf").is_dir() else PACKAGE.parents[1]  # installed, or a checkout
-CONF, ROOT_CONFIG = str(HOME / "conf"), "plankexp"
+CONF = str(HOME / "conf")
 PATH_SETTINGS = ("data.root", "out", "cache", "backbone.weights")
 
 
@@ -32,7 +32,7 @@ def compose(overrides: Sequence[str] = ()) -> Settings:
     """The settings that a command line with these overrides comes to."""
     _register()
     with _plain_errors(), hydra.initialize_config_dir(CONF, version_base="1.3"):
-        return _settings(hydra.compose(ROOT_CONFIG, [_lenient(override) for override in overrides]))
+        return _settings(hydra.compose("config", [_lenient(override) for override in overrides]))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -42,14 +42,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves its errors to us
     _register()
     with one_line_errors(), _plain_errors():
-        hydra.main(CONF, ROOT_CONFIG, version_base="1.3")(_job)()
+        hydra.main(CONF, "config", version_base="1.3")(_job)()
 
 
 def _job(config: DictConfig) -> None:
-    settings = _settings(config)
-    from plankexp.runs.job import run_job  # Lightning takes seconds to import; a typo should not wait for it
+    if HydraConfig.get().mode == RunMode.MULTIRUN:
+        _run(config, _job_name())  # Hydra goes on to the other jobs, then names the one that failed
+    else:
+        with one_line_errors(), _plain_errors():
+            _run(config, "")
 
-    run_job(settings, _job_name() if HydraConfig.get().mode == RunMode.MULTIRUN else "")
+
+def _run(config: DictConfig, subfolder: str) -> None:
+    settings = _settings(config)
+    from plankexp.runs.job import run_job  # Lightning takes seconds to import; a typo should not wait
+
+    run_job(settings, subfolder)
 
 
 def _settings(config: DictConfig) -> Settings:
@@ -59,7 +67,7 @@ def _settings(config: DictConfig) -> Settings:
 def _register() -> None:
     store = ConfigStore.instance()
     preset = "gpu" if best_device().type == "cuda" else "laptop"
-    store.store(ROOT_CONFIG, {"defaults": ["config", {"override preset": preset}, "_self_"]})
+    store.store("hardware", {"defaults": [{"preset": preset}]})
     for path in (HOME / "experiments").glob("*.yaml"):
         store.store(path.stem, OmegaConf.load(path), group="experiment", package="_global_")
     OmegaConf.register_new_resolver("if_demo", _if_demo, replace=True)

@@ -88,7 +88,8 @@ def load_dataset(root: Path) -> Dataset:
 
 def _read_splits(entries: Mapping[str, Path]) -> tuple[dict[str, list[Photo]], list[dict]]:
     """The photos of each COCO file, and the categories of train.json."""
-    splits, categories = {}, []
+    splits: dict[str, list[Photo]] = {}
+    categories: list[dict] = []
     for name, path in entries.items():
         if name in ("train.json", "val.json") or (name.startswith("test") and name.endswith(".json")):
             coco = read_coco(path)
@@ -118,7 +119,7 @@ def _pixel_hash(image: Image) -> bytes:
 
 
 def _check_photos(splits: Mapping[str, list[Photo]]) -> dict[bytes, str]:
-    """Check each photo's size, and that none is in two roles. Returns each scored photo's file, by content."""
+    """Check sizes, and that no photo has two roles. Returns each scored photo's split, by pixel hash."""
     owners: dict[bytes, str] = {}
     listed = [(name, photo) for name, photos in splits.items() for photo in photos]
     for name, photo in track(listed, "Checking photos"):

@@ -89,7 +89,7 @@ def read_mask(path: Path) -> Mask:
         if values[..., -1].min() < 128:
             return values[..., -1] >= 128
         values = values[..., :-1]
-    return (values > 0).any(2)
+    return values.max(2) > 0
 
 
 def encode_image(image: Image, suffix: str) -> bytes:

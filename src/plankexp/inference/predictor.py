@@ -80,7 +80,7 @@ class Predictor:
 
 
 def _enlarge(logits: NDArray[np.float32], stride: float, tile: Box) -> tuple[NDArray[np.bool_], int, int]:
-    """The mask at the photo's resolution, and its corner. Only its box is interpolated, before thresholding."""
+    """The mask at the photo's resolution, and its corner. Only the logits in its box are interpolated."""
     x0, y0, x1, y1 = grow(Instance.trimmed(logits > 0).box, 1, logits.shape)
     left, top = int(x0 * stride), int(y0 * stride)
     width = min(ceil(x1 * stride), tile[2] - tile[0]) - left

@@ -25,12 +25,13 @@ class Backbone(nn.Module):
 
     def __init__(self, settings: BackboneSettings) -> None:
         super().__init__()
-        self.vit: Any = _create_vit(settings)
+        vit: Any = _create_vit(settings)
+        self.vit: Any = vit
         self.width: int = self.vit.embed_dim
         self.patch: int = self.vit.patch_embed.patch_size[0]
         self.taps = [ceil(tap * len(self.vit.blocks) / TAPS[-1]) - 1 for tap in TAPS]
         for name in ("mean", "std"):
-            self.register_buffer(name, torch.tensor(self.vit.pretrained_cfg[name]).view(1, 3, 1, 1))
+            self.register_buffer(name, torch.tensor(vit.pretrained_cfg[name]).view(1, 3, 1, 1))
 
     def normalise(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std

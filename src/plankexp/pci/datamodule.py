@@ -16,7 +16,7 @@ class PciDataModule(StreamDataModule):
     """
 
     def __init__(self, painter: Painter, validation_photos: int, workers: int = 0) -> None:
-        super().__init__(painter.planner.batch, painter.settings.batch_size, workers)
+        super().__init__(painter.planner.batch, painter.settings.batch_for(painter.size), workers)
         self.painter, self.validation_photos = painter, validation_photos
 
     def val_dataloader(self) -> DataLoader:

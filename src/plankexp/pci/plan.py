@@ -95,7 +95,8 @@ class Planner:
         index = rng.integers(len(self.sprite_sizes), size=slots)
         angle = rng.uniform(0, 2 * np.pi, slots)
         flip = rng.choice([-1.0, 1.0], slots)
-        scale = np.exp(rng.uniform(*np.log(self.settings.scale), slots))
+        least, most = np.log(self.settings.scale)
+        scale = np.exp(rng.uniform(least, most, slots))
         cos, sin = np.cos(angle) / scale, np.sin(angle) / scale
         linear = np.array([[cos * flip, sin * flip], [-sin, cos]]).transpose(2, 0, 1)
         centres = self.sprite_sizes[index] / 2
@@ -117,7 +118,7 @@ class Planner:
         return places[np.arange(len(places)), habitat[rows, columns].sum(-1).argmax(1)]
 
     def _large_scale_jitter(self, rng: np.random.Generator) -> tuple[float, Array]:
-        """Output pixels per photo pixel, and the map from the output to the scene: zoom, crop or pad, flip."""
+        """Zoom, crop or pad, and flip. Returns output pixels per photo pixel, and the map to the scene."""
         factor, size = rng.uniform(*self.settings.lsj), self.tiling.size
         zoom = factor * self.tiling.scale
         centre = size / 2 + rng.uniform(-0.5, 0.5, 2) * (factor - 1) * size

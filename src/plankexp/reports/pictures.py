@@ -58,7 +58,7 @@ def pci_sheet(pcis: Iterable[tuple[Image, Instances]]) -> Image:
 
 
 def plot_curves(stages: Mapping[str, Mapping[str, Mapping[int, float]]]) -> Image:
-    """For each stage, a panel of its losses and one of its validation scores, from values by name and step."""
+    """Panels of each stage's losses and validation scores, from its values by name and step."""
     # Imported here: it takes half a second, and prediction has no use for it.
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure

@@ -13,8 +13,8 @@ from plankexp.progress import console
 class StepBar(Callback):
     """One bar over all steps, as the stream has no epochs. A log file gets ten lines instead."""
 
-    def __init__(self, title: str) -> None:
-        self.title = title
+    def __init__(self, title: str, log_every: int) -> None:
+        self.title, self.log_every = title, log_every
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         columns = (*Progress.get_default_columns(), TimeElapsedColumn(), TextColumn("{task.fields[status]}"))
@@ -30,7 +30,7 @@ class StepBar(Callback):
         step = trainer.global_step
         self.bar.update(self.row, completed=step)
         if console.is_terminal:
-            if step % trainer.log_every_n_steps == 0:  # reading a value waits for the device
+            if step % self.log_every == 0:  # reading a value waits for the device
                 self.bar.update(self.row, status=_status(trainer))
         elif trainer.is_global_zero and step % max(1, trainer.max_steps // 10) == 0:
             console.print(f"{self.title}: step {step} of {trainer.max_steps}, {_status(trainer)}")
@@ -39,7 +39,8 @@ class StepBar(Callback):
         if hasattr(self, "bar") and not self.bar.disable:
             self.bar.stop()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
 
 def _status(trainer: Trainer) -> str:
@@ -50,13 +51,11 @@ def _status(trainer: Trainer) -> str:
 class DivergenceGuard(Callback):
     """Checks the weights on logging steps and before each checkpoint, so that every checkpoint is sound."""
 
-    def __init__(self, checkpoint_every: int) -> None:
-        self.checkpoint_every = checkpoint_every
+    def __init__(self, *intervals: int) -> None:
+        self.intervals = intervals
 
     def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
-        if any(
-            trainer.global_step % every == 0 for every in (trainer.log_every_n_steps, self.checkpoint_every)
-        ):
+        if any(trainer.global_step % every == 0 for every in self.intervals):
             self.on_train_end(trainer, task)
 
     def on_train_end(self, trainer: Trainer, task: LightningModule) -> None:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from inspect import signature
+from math import ceil
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -28,7 +29,7 @@ from plankexp.tasks.base import Task
 
 OURS = ("callbacks", "logger", "default_root_dir", "plugins")  # Trainer arguments that a job sets itself
 CHECKPOINTS = 10  # in a run; only the latest is kept
-DEFAULTS = {"enable_model_summary": False, "num_sanity_val_steps": 0}
+DEFAULTS = {"enable_model_summary": False, "num_sanity_val_steps": 0, "log_every_n_steps": 20}
 
 
 def checked_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,7 +101,7 @@ class Stage:
         os.environ.update(
             LOCAL_RANK=str(rank), WORLD_SIZE=str(ranks), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port)
         )
-        rank_zero_only.rank = rank
+        rank_zero_only.rank = rank  # type: ignore[attr-defined]
         torch.set_num_threads(max(1, torch.get_num_threads() // ranks))
         self._fit()
         torch.distributed.destroy_process_group()
@@ -128,10 +129,10 @@ class Stage:
 
     def _trainer(self) -> Trainer:
         arguments = {**DEFAULTS, **self.arguments}
-        every = -(-arguments["max_steps"] // CHECKPOINTS)
-        callbacks: list[Callback] = [DivergenceGuard(every)]
+        every, log_every = ceil(arguments["max_steps"] / CHECKPOINTS), arguments["log_every_n_steps"]
+        callbacks: list[Callback] = [DivergenceGuard(every, log_every)]
         if arguments.pop("enable_progress_bar", True):
-            callbacks.append(StepBar(self.title))
+            callbacks.append(StepBar(self.title, log_every))
         if arguments.get("enable_checkpointing", True):
             folder, name = self.checkpoint.parent, self.checkpoint.stem
             callbacks.append(

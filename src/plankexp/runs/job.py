@@ -76,10 +76,12 @@ def run_job(settings: Settings, subfolder: str = "") -> Path:
 
 def _announce(materials: Materials, arguments: Mapping[str, Any], folder: Path) -> None:
     data, tiling = materials.dataset, materials.tiling
+    machine = f"{arguments['accelerator']} ({arguments['precision']})"
     console.print(
-        f"preset={materials.settings.preset} on {arguments['accelerator']} ({arguments['precision']}), into {folder}\n"
+        f"preset={materials.settings.preset} on {machine}, into {folder}\n"
         f"{data.name}{' (made data)' if data.made else ''}: {len(data.individuals)} individuals, "
-        f"{len(materials.classes)} taxa, {len(data.backgrounds)} backgrounds; validation on {data.validation_origin}\n"
+        f"{len(materials.classes)} taxa, {len(data.backgrounds)} backgrounds; "
+        f"validation on {data.validation_origin}\n"
         f"Tiles of {tiling.tile} px, overlapping by {tiling.overlap}, seen at {tiling.size} px"
     )
 
@@ -102,7 +104,9 @@ def _train(
     painter = materials.painter()
     journal.log_picture("pcis", pci_sheet(paint(painter, number) for number in range(8)), 0)
     build = partial(_build, backbone, card, painter, validation, settings)
-    stage = Stage("Training", build, _with_schedule(arguments, settings), journal, settings.seed)
+    stage = Stage(
+        "Training", build, _with_schedule(arguments, settings, card.tiling.size), journal, settings.seed
+    )
     stage.run()
     network = build_segmenter(card, backbone)
     network.load_state_dict(load_file(stage.result))
@@ -117,11 +121,11 @@ def _build(
     return task, PciDataModule(painter, len(validation), settings.data.workers)
 
 
-def _with_schedule(arguments: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+def _with_schedule(arguments: Mapping[str, Any], settings: Settings, size: int) -> dict[str, Any]:
     """Epochs as steps, and validations spread over the run. The last one follows the training."""
     arguments = dict(arguments)
     accumulated = arguments.get("accumulate_grad_batches", 1)
-    batches = (settings.pci.fixed or EPOCH_PCIS) / (settings.pci.batch_size * count_devices(arguments))
+    batches = (settings.pci.fixed or EPOCH_PCIS) / (settings.pci.batch_for(size) * count_devices(arguments))
     limit = arguments.pop("limit_train_batches", 1.0)
     batches = limit if isinstance(limit, int) else limit * batches
     if (epochs := arguments.pop("max_epochs", -1)) > 0:

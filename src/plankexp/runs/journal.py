@@ -18,7 +18,7 @@ Curves = dict[str, dict[int, float]]  # values by name, then by step
 
 @contextmanager
 def wandb_run(settings: WandbSettings, folder: Path, config: dict[str, Any]) -> Iterator[Any]:
-    """One W&B run, marked as failed if the block raises. Offline, and silent, unless the user is logged in."""
+    """One W&B run, marked as failed if the block raises. Offline unless the user is logged in."""
     mode = os.environ.get("WANDB_MODE", "auto") if settings.mode == "auto" else settings.mode
     if mode == "disabled":
         yield None

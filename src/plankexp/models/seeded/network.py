@@ -83,7 +83,7 @@ class Seeded(Segmenter):
 
 
 def _sole_cover(cover: Tensor) -> Tensor:
-    """(B, K, cells): how far each animal alone fills each cell, with 1 at its best cell however small it is."""
+    """(B, K, cells): how far each animal alone fills each cell, with 1 at its best, however small."""
     alone = (2 * cover - cover.sum(1, keepdim=True)).clamp(min=0) + 1e-2 * cover
     return alone / alone.amax(2, keepdim=True).clamp(min=1e-6)
 

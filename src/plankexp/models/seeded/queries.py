@@ -44,7 +44,7 @@ def _ellipse(parameters: Tensor, seeds: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _describe(logits: Tensor, monomials: Tensor, seeds: Tensor) -> Tensor:
-    """(B, Q, 7): a mask's centre from its seed, its shape, area and crispness. Attention sees none of them."""
+    """(B, Q, 7): a mask's centre from its seed, its shape, area and crispness. Attention cannot see these."""
     with torch.autocast(logits.device.type, enabled=False):
         weights = logits.sigmoid().flatten(2)
         sums = weights @ monomials

@@ -1,0 +1,72 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+from plankexp.data.demo import write_demo
+from plankexp.instances import Instance, Instances
+
+
+@pytest.fixture(scope="session", autouse=True)
+def logged_out(tmp_path_factory):
+    """Whoever runs the tests, nothing is sent to W&B."""
+    home = tmp_path_factory.mktemp("wandb-home")
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        del os.environ[name]
+    os.environ.update(NETRC=str(home / "netrc"), WANDB_CONFIG_DIR=str(home), WANDB_CACHE_DIR=str(home))
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data") / "demo"
+    write_demo(root, per_family=3, scan_size=(320, 400))
+    return root
+
+
+@pytest.fixture
+def lake(demo, tmp_path):
+    """A copy of the demo to spoil."""
+    return shutil.copytree(demo, tmp_path / "lake")
+
+
+@pytest.fixture
+def smoke(demo, tmp_path):
+    """Overrides for a tiny job that writes under `tmp_path`."""
+    paths = [f"data.root={demo}", f"out={tmp_path / 'run'}", f"cache={tmp_path / 'cache'}"]
+    return ["preset=smoke", "wandb.mode=disabled", *paths]
+
+
+def command(*arguments, cwd, module="plankexp"):
+    return subprocess.run(
+        [sys.executable, "-m", module, *map(str, arguments)],
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        timeout=300,
+    )
+
+
+def dense(item, size):
+    return item.within((0, 0, size[1], size[0]))
+
+
+def stroke(size, points, width):
+    canvas = np.zeros(size, np.uint8)
+    cv2.polylines(canvas, [np.array(points, np.int32)], False, 1, width)
+    return canvas > 0
+
+
+def random_animals(rng, size, count, longest=60):
+    """Ellipses with random scores. They may overlap, and be cut by the border."""
+    animals = []
+    for _ in range(count):
+        canvas = np.zeros(size, np.uint8)
+        centre = (int(rng.integers(size[1])), int(rng.integers(size[0])))
+        cv2.ellipse(canvas, centre, rng.integers(3, longest, 2).tolist(), rng.uniform(0, 180), 0, 360, 1, -1)
+        animals.append(Instance.trimmed(canvas > 0, score=float(rng.uniform(0.05, 1))))
+    return Instances.of(size, animals)

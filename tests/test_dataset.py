@@ -1,0 +1,171 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from conftest import stroke
+
+from plankexp.data.coco import write_coco
+from plankexp.data.dataset import as_image, load_dataset
+from plankexp.data.images import write_image
+from plankexp.data.taxonomy import Taxon, labels_at, read_taxonomy
+from plankexp.errors import InputError
+from plankexp.instances import Instance, Instances
+
+SIZE, WATER = (120, 160), 200
+# Each animal has a shade of its own, so that its pixels can be traced.
+ANIMALS = {
+    10: [(20, 20), (70, 20)],
+    30: [(20, 27), (70, 27)],  # touches the first
+    50: [(120, 60), (170, 60)],  # cut by the border
+    70: [(30, 70), (60, 100)],
+    90: [(30, 100), (60, 70)],  # crosses the one before
+}
+
+
+def annotated(root, photos=1):
+    listed = []
+    for number in range(photos):
+        image = np.full((*SIZE, 3), WATER, np.uint8)
+        image[-1, number] = WATER + 1
+        masks = [stroke(SIZE, points, 5) for points in ANIMALS.values()]
+        for shade, mask in zip(ANIMALS, masks):
+            image[mask] = shade
+        write_image(root / "images" / f"{number}.png", image)
+        listed.append((f"{number}.png", Instances.of(SIZE, map(Instance.trimmed, masks))))
+    write_coco(root / "train.json", listed, ["worm"])
+    return root
+
+
+def first_crop(root):
+    return sorted(root.glob("individuals/*/*.png"))[0]
+
+
+def test_cut_outs_hold_one_whole_animal_each(tmp_path):
+    dataset = load_dataset(annotated(tmp_path))
+    individuals = dataset.individuals + dataset.held_out
+    assert sorted(np.unique(one.pixels[one.mask]).tolist() for one in individuals) == [[10], [30]]
+    for one in individuals:
+        assert np.abs(one.pixels[~one.mask].astype(int) - WATER).max() <= 2
+
+
+def test_backgrounds_hold_no_labelled_animal(tmp_path):
+    [background] = load_dataset(annotated(tmp_path)).backgrounds
+    assert np.abs(background.astype(int) - WATER).max() <= 2
+
+
+def test_crowd_regions_are_erased_and_not_pasted(tmp_path):
+    path = annotated(tmp_path) / "train.json"
+    content = json.loads(path.read_text())
+    content["annotations"][0]["iscrowd"] = 1
+    path.write_text(json.dumps(content))
+    dataset = load_dataset(tmp_path)
+    assert [one.pixels[one.mask].max() for one in dataset.individuals] == [30]
+    assert dataset.backgrounds[0].min() >= WATER - 2
+
+
+def test_held_out_photos_give_nothing_to_training(tmp_path):
+    dataset = load_dataset(annotated(tmp_path, photos=5))
+    [held] = dataset.validation
+    seen = {int(background[-1, :5, 0].argmax()) for background in dataset.backgrounds}
+    assert seen == set(range(5)) - {int(held.truth.name[0])}
+    assert (len(dataset.individuals), dataset.validation_origin) == (8, "photos held out of train.json")
+
+
+def test_held_out_individuals_leave_pre_training_too(lake):
+    (lake / "val.json").unlink()
+    dataset = load_dataset(lake)
+    assert (len(dataset.individuals), len(dataset.held_out), len(dataset.crops)) == (32, 16, 48)
+    for crop in map(as_image, dataset.crops):
+        for held in dataset.held_out:
+            if (np.array(crop.shape) >= held.pixels.shape).all():
+                assert cv2.matchTemplate(crop, held.pixels, cv2.TM_SQDIFF_NORMED).min() > 1e-4
+
+
+def test_all_crops_pre_train_and_only_masked_ones_are_pasted(demo):
+    dataset = load_dataset(demo)
+    assert (len(dataset.crops), len(dataset.individuals), dataset.made) == (64, 48, True)
+
+
+def test_a_mask_file_and_16_bits_equal_an_alpha_channel(demo, lake):
+    path = first_crop(lake)
+    pixels = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+    cv2.imwrite(str(path), pixels[..., :3].astype(np.uint16) * 257)
+    cv2.imwrite(str(path.with_suffix(".mask.png")), pixels[..., 3] // 255)
+    original, converted = load_dataset(demo), load_dataset(lake)
+    assert len(original.crops) == len(converted.crops)
+    assert (original.individuals[0].mask == converted.individuals[0].mask).all()
+    assert (original.individuals[0].pixels == converted.individuals[0].pixels).all()
+    assert original.fingerprint != converted.fingerprint
+
+
+def test_the_fingerprint_follows_content_not_place(demo, lake):
+    assert load_dataset(demo).fingerprint == load_dataset(lake).fingerprint
+
+
+def write_mask(root, make):
+    path = first_crop(root)
+    cv2.imwrite(str(path.with_suffix(".mask.png")), make(cv2.imread(str(path), cv2.IMREAD_UNCHANGED)[..., 3]))
+
+
+FAULTS = {
+    "no folder": lambda root: shutil.rmtree(root),
+    "no background": lambda root: shutil.rmtree(root / "backgrounds"),
+    "no animal to paste": lambda root: shutil.rmtree(root / "individuals"),
+    r"cannot read .*000\.png": lambda root: first_crop(root).write_text("not an image"),
+    r"cannot read .*test\.png": lambda root: (root / "images/test.png").write_text("not an image"),
+    r"lists test\.png, which is not in": lambda root: (root / "images/test.png").unlink(),
+    r"mask\.png: the mask is empty": lambda root: write_mask(root, lambda alpha: 0 * alpha),
+    r"000\.png: the mask is empty": lambda root: write_image(first_crop(root), np.zeros((9, 9, 4), np.uint8)),
+    r"mask\.png is 5x4 but its crop": lambda root: write_mask(root, lambda alpha: alpha[:4, :5]),
+    "the water must be 0": lambda root: write_mask(root, lambda alpha: 255 - alpha),
+    "no crop of that name": lambda root: shutil.copy(first_crop(root), root / "individuals/x.mask.png"),
+    r"is 512x512 but test\.json says 400x320": lambda root: shutil.copy(
+        next(root.glob("backgrounds/*")), root / "images/test.png"
+    ),
+    "not valid JSON": lambda root: (root / "val.json").write_text("{"),
+    "is in both": lambda root: shutil.copy(root / "test.json", root / "train.json"),
+    r"is also in test\.json": lambda root: shutil.copy(root / "images/test.png", root / "backgrounds"),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_bad_input_is_named(lake, message):
+    FAULTS[message](lake)
+    with pytest.raises(InputError, match=message):
+        load_dataset(lake)
+
+
+def test_labels_follow_the_rank():
+    taxa = [
+        Taxon.from_folders(["Copepoda,Calanoida,Diaptomidae,Ge._unk,Ge._unk"]),
+        Taxon.from_folders(["Copepoda", "Cyclopoida", "Cyclopidae", "Cyclops"]),
+        Taxon.from_folders(["Copepoda,Or._unk,Or._unk,Or._unk,Or._unk_naupliar_stage"]),
+    ]
+    assert labels_at(taxa, "class") == (["Copepoda"], [0, 0, 0])
+    assert labels_at(taxa, "family") == (["Copepoda", "Cyclopidae", "Diaptomidae"], [2, 1, 0])
+    with pytest.raises(InputError, match=r"pci\.rank=species"):
+        labels_at(taxa, "species")
+
+
+def test_plain_labels_serve_at_the_default_rank_only():
+    taxa = [Taxon.from_folders(["worm"])]
+    assert labels_at(taxa, "family") == (["worm"], [0])
+    with pytest.raises(InputError, match=r"pci\.rank=order"):
+        labels_at(taxa, "order")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,order,family\nWorm,Rhabditida,Rhabditidae\n",
+        "\ufeffOur taxa;;\r\n;;\r\nName;Order ;FAMILY\r\n;;\r\nworm ;Rhabditida;Rhabditidae;\r\n",
+        '""\t"name"\t"order"\t"family"\t"genus"\n"1"\t"worm"\t"Rhabditida"\t"Rhabditidae"\tNA\n',
+    ],
+)
+def test_a_taxonomy_table_as_people_save_it(tmp_path, text):
+    (tmp_path / "taxonomy.csv").write_bytes(text.encode())
+    assert list(read_taxonomy(tmp_path / "taxonomy.csv")) == ["worm"]
+    taxon = load_dataset(annotated(tmp_path)).individuals[0].taxon
+    assert taxon.lineage == {"order": "Rhabditida", "family": "Rhabditidae"}

@@ -1,0 +1,72 @@
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+from plankexp.data.images import list_images, read_image, read_mask
+from plankexp.errors import InputError
+
+SCENE = np.random.default_rng(0).integers(0, 200, (30, 40, 3), np.uint8)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("grey", [True, False])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_every_bit_depth_gives_the_same_pixels(tmp_path, suffix, grey, bits):
+    deep = (SCENE * ((2**bits - 1) / 255)).round().astype(np.uint16)
+    cv2.imwrite(str(tmp_path / f"a{suffix}"), deep[..., 0] if grey else deep[..., ::-1])
+    assert (read_image(tmp_path / f"a{suffix}") == (SCENE[..., :1] if grey else SCENE)).all()
+
+
+def test_a_hot_pixel_does_not_darken_a_12_bit_image(tmp_path):
+    pixels = np.full((300, 300), 3000, np.uint16)
+    pixels[0, 0] = 65535
+    cv2.imwrite(str(tmp_path / "a.png"), pixels)
+    assert read_image(tmp_path / "a.png")[5, 5, 0] == round(3000 / 4095 * 255)
+
+
+@pytest.mark.parametrize(
+    "options", [{"tile": (16, 16), "bigtiff": True}, {"compression": "zlib"}, {"ome": True}]
+)
+def test_kinds_of_tiff(tmp_path, options):
+    tifffile.imwrite(tmp_path / "a.tif", SCENE, photometric="rgb", **options)
+    assert (read_image(tmp_path / "a.tif") == SCENE).all()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_applied(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(SCENE).save(tmp_path / "a.jpg", exif=exif, quality=100, subsampling=0)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")), int)
+    assert np.abs(read_image(tmp_path / "a.jpg") - expected).max() <= 3
+
+
+def test_palettes_are_colours_in_images_and_indices_in_masks(tmp_path):
+    picture = Image.fromarray(np.eye(4, dtype=np.uint8), "P")
+    picture.putpalette([200, 100, 50, 0, 0, 0])
+    picture.save(tmp_path / "ミジンコ, ø.png")
+    assert read_image(tmp_path / "ミジンコ, ø.png")[0, 1].tolist() == [200, 100, 50]
+    assert (read_mask(tmp_path / "ミジンコ, ø.png") == np.eye(4)).all()
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
+@pytest.mark.parametrize("kept", [0, 0.6])
+def test_a_truncated_file_is_named(tmp_path, suffix, kept):
+    whole = cv2.imencode(suffix, SCENE)[1].tobytes()
+    (tmp_path / f"cut{suffix}").write_bytes(whole[: int(kept * len(whole))])
+    with pytest.raises(InputError, match=f"cut{suffix}"):
+        read_image(tmp_path / f"cut{suffix}")
+
+
+def test_a_stack_is_not_cut_to_its_first_page(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((2, 8, 8), np.uint8), photometric="minisblack")
+    with pytest.raises(InputError, match="several pages"):
+        read_image(tmp_path / "a.tif")
+
+
+def test_listing_skips_what_systems_leave_behind(tmp_path):
+    for name in ("A.PNG", "._A.PNG", ".DS_Store", "Thumbs.db"):
+        (tmp_path / name).touch()
+    assert list_images(tmp_path) == [tmp_path / "A.PNG"]

@@ -1,0 +1,90 @@
+import json
+from itertools import combinations
+
+import numpy as np
+import pytest
+from conftest import dense, random_animals
+from pycocotools import mask as coco_mask
+from skimage.measure import regionprops
+
+from plankexp.data import rle
+from plankexp.data.coco import read_coco, write_coco
+from plankexp.ecology.objects import measure, write_objects
+from plankexp.errors import InputError
+from plankexp.instances import Instance, Instances, intersect, overlapping_pairs
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_rle_equals_pycocotools(seed):
+    rng = np.random.default_rng(seed)
+    size = tuple(rng.integers(1, 70, 2).tolist())
+    mask = rng.random(size) < rng.choice([0, 0.02, 0.5, 0.98, 1])
+    encoded = rle.encode(Instance.trimmed(mask), size)
+    assert encoded["counts"].encode() == coco_mask.encode(np.asfortranarray(mask, np.uint8))["counts"]
+    assert (dense(rle.decode(encoded), size) == mask).all()
+
+
+def test_rle_in_the_far_corner_of_a_scan():
+    item = Instance(9_997, 7_998, np.array([[1, 0, 1], [1, 1, 1]], bool))
+    encoded = rle.encode(item, (8_000, 10_000))
+    assert coco_mask.toBbox(encoded).tolist() == [9_997, 7_998, 3, 2]
+    assert rle.decode(encoded).box == item.box
+    assert (rle.decode(encoded).mask == item.mask).all()
+
+
+def test_polygons_and_plain_runs_read_as_in_pycocotools():
+    for form in (
+        [[2.5, 3, 20, 4.2, 11, 17], [22, 1, 28, 1, 28, 9]],
+        {"size": [20, 30], "counts": [45, 30, 525]},
+    ):
+        expected = coco_mask.frPyObjects(form, 20, 30)
+        expected = coco_mask.merge(expected) if isinstance(form, list) else expected
+        assert rle.from_segmentation(form, (20, 30))["counts"].encode() == expected["counts"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_overlapping_pairs_equal_a_full_search(seed):
+    boxes = random_animals(np.random.default_rng(seed), (500, 700), 120).boxes
+    expected = [(i, j) for i, j in combinations(range(120), 2) if intersect(boxes[i], boxes[j])]
+    assert overlapping_pairs(boxes) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"segmentation": []}, "annotation 1 of a.png: it has no outline"),
+        ({"segmentation": {"size": [5, 5], "counts": [20, 5]}}, "its mask is 5x5 but the image is 40x30"),
+        ({"segmentation": {"size": [30, 40], "counts": [20, 5]}}, "do not add up"),
+        ({"image_id": 9}, "image id 9"),
+        ({"category_id": 9}, "category id 9"),
+    ],
+)
+def test_faults_in_a_coco_file_are_named(tmp_path, change, message):
+    path = tmp_path / "truth.json"
+    write_coco(path, [("a.png", random_animals(np.random.default_rng(0), (30, 40), 1))], ["worm"])
+    content = json.loads(path.read_text())
+    content["annotations"][0] |= change
+    path.write_text(json.dumps(content))
+    with pytest.raises(InputError, match=message):
+        read_coco(path)
+
+
+def test_measurements_equal_scikit_image():
+    animals = random_animals(np.random.default_rng(0), (200, 300), 10)
+    for animal in animals:
+        [region] = regionprops(dense(animal, animals.size).astype(np.uint8))
+        values = measure(animal, um_per_px=2.5)
+        assert (values["y_px"] - 0.5, values["x_px"] - 0.5) == pytest.approx(region.centroid, abs=0.006)
+        assert tuple(values[name] for name in ("y0_px", "x0_px", "y1_px", "x1_px")) == region.bbox
+        assert values["area_um2"] == pytest.approx(region.area * 6.25, rel=1e-5)
+        assert values["equivalent_diameter_um"] == pytest.approx(
+            region.equivalent_diameter_area * 2.5, rel=1e-5
+        )
+
+
+def test_table_keeps_names_as_text_and_has_no_units_without_a_calibration(tmp_path):
+    found = Instances.of((5, 5), [Instance(1, 1, np.ones((2, 2), bool))])
+    write_objects(tmp_path / "objects.csv", [("=1+1.png", found)], ["@worm"])
+    header, row = (tmp_path / "objects.csv").read_text().splitlines()
+    assert "_um" not in header
+    assert row.startswith("'=1+1.png,1,'@worm,")

@@ -1,0 +1,201 @@
+import json
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch.nn import functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from plankexp.errors import InputError
+from plankexp.models.backbone import Backbone
+from plankexp.models.mae import MaskedAutoencoder
+from plankexp.models.seeded.queries import _ellipse, _monomials
+from plankexp.models.store import ModelCard, build_segmenter, load_model, save_model
+from plankexp.runs.materials import Materials
+from plankexp.settings import BackboneSettings
+from plankexp.tasks.base import rate_factor
+from plankexp.tiling import Tiling
+from plankexp.train import compose
+
+MODELS = ["seeded", "plankformer"]
+
+
+def tiny(model, *overrides, classes=("a", "b")):
+    torch.manual_seed(0)
+    settings = compose(["preset=smoke", f"model={model}", *overrides])
+    card = ModelCard(
+        backbone=settings.backbone, model=settings.model, classes=classes, tiling=Tiling(64, 16, 64)
+    )
+    return build_segmenter(card, Backbone(settings.backbone)), card
+
+
+def two_squares():
+    masks = torch.zeros(2, 3, 64, 64, dtype=torch.bool)
+    masks[:, 0, 8:24, 8:24] = masks[:, 2, 36:56, 30:50] = True
+    images = 0.8 - 0.6 * masks.any(1, keepdim=True).expand(-1, 3, -1, -1)
+    return images, masks, torch.tensor([[0, 0, 1]] * 2), masks.flatten(2).any(2)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_network_learns_two_squares(model):
+    network, _ = tiny(model, "backbone.width=64", "model.width=64")
+    images, masks, labels, valid = batch = two_squares()
+    optimizer = torch.optim.AdamW(network.parameters(), 2e-3)
+    for _ in range(100):
+        optimizer.zero_grad()
+        sum(network.losses(*batch).values()).backward()
+        optimizer.step()
+    with torch.no_grad():
+        found = network.eval().detect(images)[0]
+    sure = found.scores > 0.5
+    predicted = F.interpolate(found.logits[sure][None], 64, mode="bilinear")[0] > 0
+    assert sorted(found.labels[sure].tolist()) == labels[0, valid[0]].tolist()
+    for mask, label in zip(predicted, found.labels[sure]):
+        truth = masks[0, 2 * label]
+        assert (mask & truth).sum() / (mask | truth).sum() > 0.8
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("empty", [False, True])
+def test_every_weight_gets_a_finite_gradient_in_half_precision(model, empty):
+    network, _ = tiny(model)
+    images, masks, labels, valid = two_squares()
+    with torch.autocast("cpu"):
+        losses = network.losses(images, masks & (not empty), labels, valid & (not empty))
+    sum(losses.values()).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
+
+
+class HostReads(TorchDispatchMode):
+    """Meta tensors have shapes but no values, so a step whose shapes depend on values cannot run on them."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if (
+            operation is torch.ops.aten._to_copy.default
+            and args[0].is_meta
+            and str(kwargs.get("device")) == "cpu"
+        ):
+            self.count += 1
+            return torch.zeros(args[0].shape)
+        return operation(*args, **kwargs)
+
+
+@pytest.mark.parametrize(("model", "transfers"), [("seeded", 0), ("plankformer", 1)])
+def test_a_step_has_static_shapes_and_few_host_transfers(model, transfers, smoke, monkeypatch):
+    painter = Materials.gather(compose(smoke)).painter().to("meta")
+    plan = painter.planner.batch(range(2))
+    network = tiny(model)[0].to("meta")
+    autocast = torch.autocast
+    monkeypatch.setattr(torch, "autocast", lambda _, **options: autocast("cpu", **options))
+    with HostReads() as reads:
+        batch = painter(type(plan)(*(part.to("meta") for part in plan)))
+        sum(network.losses(*batch).values()).backward()
+    assert reads.count == transfers
+
+
+def test_seeded_has_no_limit_on_objects():
+    network, _ = tiny("seeded")
+    with torch.no_grad():
+        network.pixels.seeds.bias.fill_(5)
+        network.queries.mask_heads[-1][-1].weight.zero_()
+        network.queries.mask_heads[-1][-1].bias.zero_()[2:6] = torch.tensor(
+            [9, 0, 0, 0.2]
+        )  # a dot at each seed
+        [found] = network.eval().detect(torch.rand(1, 3, 384, 384))
+    assert len(found.scores) > 500
+    assert found.logits.shape[1:] == (192, 192)
+
+
+def test_the_ellipse_equals_its_matrix_form():
+    torch.manual_seed(0)
+    parameters, seed, grid = torch.randn(1, 1, 5), torch.randn(1, 1, 2), _monomials(8, 6, 4, "cpu")
+    size, u, v = (3 * (parameters[0, 0, 2:] / 3).tanh()).tolist()
+    shape = torch.tensor([[size + u, v], [v, size - u]]).matrix_exp()
+    offsets = grid[:, 3:5] - seed[0] - parameters[0, :, :2]
+    assert torch.allclose(
+        grid @ _ellipse(parameters, seed)[0, 0], (offsets @ shape * offsets).sum(1), atol=1e-3
+    )
+
+
+def test_plankformer_says_when_its_queries_run_out():
+    network, _ = tiny("plankformer", "model.queries=2", classes=["only"])
+    with torch.no_grad():
+        network.queries.classes.bias[0] = 20
+        found = network.eval().detect(two_squares()[0])[0]
+    assert found.saturated and len(found.scores) == 2
+
+
+def test_the_paper_preset_is_the_papers_network():
+    settings = compose(["+experiment=plankformer", "backbone.pretrained=false"])
+    with torch.device("meta"):
+        backbone = Backbone(settings.backbone)
+    assert (backbone.width, backbone.patch, [tap + 1 for tap in backbone.taps]) == (1024, 32, [5, 8, 16, 24])
+    model, mae = settings.model, settings.pretrain
+    assert (model.name, model.optim.lr, model.optim.weight_decay) == ("plankformer", 1e-4, 0.05)
+    assert (mae.optim.lr, mae.batch_size, mae.epochs, mae.max_steps, mae.size) == (2.5e-4, 64, 400, None, 384)
+    assert (settings.pci.fixed, settings.pci.lsj, settings.trainer["max_steps"]) == (4800, (0.1, 2), 30_000)
+    rates = [rate_factor(step, 30_000, model.optim) for step in (0, 26_666, 26_667, 28_888, 28_889)]
+    assert rates == pytest.approx([1, 1, 0.1, 0.1, 0.01])
+
+
+@pytest.mark.parametrize(
+    "name", ["vit_tiny_patch16_224", "vit_small_patch14_dinov2", "vit_small_patch14_reg4_dinov2"]
+)
+def test_encoding_every_patch_equals_timms_forward(name):
+    backbone = Backbone(BackboneSettings(name=name, pretrained=False, depth=2, width=32))
+    images, order = torch.rand(2, 3, 4 * backbone.patch, 4 * backbone.patch), torch.randperm(16)
+    expected = backbone.vit.forward_features(backbone.normalise(images))[:, -16:][:, order]
+    assert torch.allclose(backbone.encode_visible(images, order.expand(2, -1)), expected, atol=1e-5)
+
+
+def test_mae_is_blind_to_hidden_patches_and_scored_on_them_alone():
+    settings = compose(["preset=smoke", "pretrain=mae"])
+    network, images = (
+        MaskedAutoencoder(Backbone(settings.backbone), settings.pretrain),
+        torch.rand(1, 3, 64, 64),
+    )
+    torch.manual_seed(0)
+    result = network(images)
+    spoiled, errors = images.clone(), []
+    for patch, predicted in zip(result.hidden[0].tolist(), result.predicted[0]):
+        where = (0, slice(None), *(slice(16 * index, 16 * index + 16) for index in divmod(patch, 4)))
+        true = images[where].flatten()
+        errors.append((predicted - (true - true.mean()) / (true.var() + 1e-6).sqrt()).square().mean())
+        spoiled[where] = 0
+    torch.manual_seed(0)
+    assert torch.equal(network(spoiled).predicted, result.predicted)
+    assert len(errors) == 12
+    assert torch.allclose(network.loss(result), torch.stack(errors).mean())
+    assert torch.equal(network.pictures(result)[..., 128:], images)
+
+
+def test_a_backbone_loads_from_a_file(tmp_path):
+    options = {"name": "vit_tiny_patch16_224.augreg_in21k_ft_in1k"}
+    source = Backbone(BackboneSettings(**options, pretrained=False))
+    save_file(source.vit.state_dict(), tmp_path / "model.safetensors")
+    loaded = Backbone(
+        BackboneSettings(**options, pretrained=True, weights=str(tmp_path / "model.safetensors"))
+    )
+    torch.testing.assert_close(loaded.state_dict(), source.state_dict())
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_model_file_alone_restores_the_network(model, tmp_path):
+    network, card = tiny(model)
+    save_model(tmp_path / "model.safetensors", network, card)
+    restored, restored_card = load_model(tmp_path / "model.safetensors")
+    assert restored_card == card
+    torch.testing.assert_close(restored.state_dict(), network.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [(None, "not a plankexp model"), ({"plankexp": json.dumps({"format_version": 99})}, "newer plankexp")],
+)
+def test_other_files_are_refused(tmp_path, metadata, message):
+    save_file({"weight": torch.zeros(1)}, tmp_path / "other.safetensors", metadata)
+    with pytest.raises(InputError, match=message):
+        load_model(tmp_path / "other.safetensors")

@@ -1,0 +1,202 @@
+from itertools import islice
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from pycocotools.coco import COCO
+from torch.utils.data import DataLoader
+
+from plankexp.data.cutouts import Individual
+from plankexp.data.dataset import load_dataset
+from plankexp.data.stream import Stream
+from plankexp.data.taxonomy import Taxon
+from plankexp.pci.atlas import Atlas
+from plankexp.pci.export import export_coco
+from plankexp.pci.painter import Painter
+from plankexp.settings import PciSettings
+from plankexp.tiling import Tiling, choose_tiling
+
+PAPER = {
+    "rank": "family",
+    "generated": "none",
+    "blur": True,
+    "count": (6, 10),
+    "scale": (0.85, 1.18),
+    "lsj": (1, 1),
+    "paste": "opaque",
+    "jitter": 0,
+    "fixed": None,
+    "batch_size": 4,
+}
+WATER = np.full((150, 170, 3), 200, np.uint8)
+
+
+def bar(shade, water=200):
+    mask = np.zeros((30, 60), bool)
+    mask[10:20, 10:50] = True
+    return Individual(
+        np.where(mask[..., None], shade, water).repeat(3, 2).astype(np.uint8), mask, Taxon("bar")
+    )
+
+
+def painter(shades=(40, 100), labels=(0, 1), background=WATER, water=200, seed=0, **changes):
+    individuals = [bar(shade, water) for shade in shades]
+    return Painter(
+        individuals, labels, [background], PciSettings(**PAPER | changes), Tiling(128, 32, 128), seed
+    )
+
+
+def paint(one, numbers=range(8)):
+    return one(one.planner.batch(numbers))
+
+
+def core(mask):
+    return torch.from_numpy(cv2.erode(mask.numpy().view(np.uint8), np.ones((5, 5)), borderValue=0) > 0)
+
+
+@pytest.mark.parametrize("mirrored", [True, False])
+def test_atlas_warps_as_opencv_does(mirrored):
+    rng = np.random.default_rng(0)
+    pictures = [cv2.blur(rng.random((*size, 3), np.float32), (3, 3)) for size in ((20, 30), (41, 17), (9, 9))]
+    border = cv2.BORDER_REFLECT if mirrored else cv2.BORDER_CONSTANT
+    atlas = Atlas(pictures, (1, 1), mirrored)
+    for index, picture in enumerate(pictures):
+        matrix = cv2.getRotationMatrix2D((10, 10), rng.uniform(0, 360), 0.9)
+        view = atlas(torch.tensor([index]), torch.tensor(matrix[None]).float(), 48)[0].permute(1, 2, 0)
+        matrix[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5  # OpenCV counts from pixel centres
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        assert (
+            np.abs(view.numpy() - cv2.warpAffine(picture, matrix, (48, 48), None, flags, border)).max() < 0.03
+        )
+
+
+def test_shrinking_does_not_alias():
+    stripes = np.tile(np.float32([0, 1])[None, :, None], (200, 100, 3))
+    view = Atlas([stripes], (0.1, 2), True)(torch.tensor([0]), torch.tensor([[[9.7, 0, 0], [0, 9.7, 0]]]), 16)
+    assert (view - 0.5).abs().max() < 0.05
+
+
+def test_plans_follow_the_paper():
+    plan = painter().planner.batch(range(400))
+    used = plan.to_individual[:, :, 0, 2] > -1e5
+    assert set(used.sum(1).tolist()) == {6, 7, 8, 9, 10}
+    assert 0 <= plan.blur.min() < 0.05 and 1.95 < plan.blur.max() < 2
+    assert len(plan.to_background[:, :, :2].flatten(1).sign().unique(dim=0)) == 4
+    linear = plan.to_individual[used][:, :, :2]
+    assert (linear.det() > 0).float().mean() == pytest.approx(0.5, abs=0.05)
+    assert linear.det().abs().rsqrt().aminmax() == pytest.approx((0.85, 1.18), abs=0.005)
+    assert torch.atan2(linear[:, 0, 1], linear[:, 0, 0]).histc(8).min() > len(linear) / 12
+    assert not painter(blur=False).planner.batch(range(9)).blur.any()
+
+
+def test_large_scale_jitter_spans_its_range():
+    canvas = painter(lsj=(0.1, 2)).planner.batch(range(400)).canvas
+    assert ((canvas[:, 1] - canvas[:, 0]) / 128).aminmax() == pytest.approx((0.1, 2), abs=0.03)
+
+
+def test_blur_touches_the_background_only():
+    noise = np.random.default_rng(0).integers(100, 255, (128, 128, 3), np.uint8)
+    blurred, sharp = (paint(painter(background=noise, blur=blur)) for blur in (True, False))
+    animals = torch.stack([core(mask) for mask in sharp.masks.any(1)])
+    assert torch.allclose(blurred.images[:, 0][animals], sharp.images[:, 0][animals], atol=1e-4)
+    assert (
+        blurred.images[:, 0][~sharp.masks.any(1)].std() < 0.8 * sharp.images[:, 0][~sharp.masks.any(1)].std()
+    )
+
+
+def test_opaque_labels_are_what_shows():
+    visible, whole = paint(painter()), paint(painter(paste="translucent"))
+    assert whole.masks.sum(1).max() > 1 and whole.masks[..., 0, :].any()  # overlaps and truncation occur
+    for image, masks, labels, wholes in zip(visible.images, visible.masks, visible.labels, whole.masks):
+        for slot, mask in enumerate(masks):
+            expected = wholes[slot] & ~wholes[slot + 1 :].any(0)
+            assert (mask ^ expected).sum() < 4  # smaller remnants are dropped
+            assert torch.allclose(
+                image[0][core(mask)] * 255, torch.tensor([40.0, 100])[labels[slot]], atol=0.1
+            )
+
+
+def test_rotation_keeps_area_and_leaves_no_dark_fringe():
+    batch = paint(painter(shades=(200, 200), count=(1, 1), scale=(1, 1)), range(30))
+    assert torch.allclose(batch.images, torch.tensor(200 / 255), atol=1e-3)
+    assert batch.masks.sum((1, 2, 3)).median() == pytest.approx(400, abs=6)
+
+
+@pytest.mark.parametrize(
+    ("water", "shade", "background", "expected"), [(200, 100, 160, 80), (2, 120, 10, 128)]
+)
+def test_translucent_animals_take_on_the_local_light(water, shade, background, expected):
+    options = {"background": np.full_like(WATER, background), "paste": "translucent", "count": (1, 1)}
+    batch = paint(painter((shade, shade), water=water, **options))
+    inside = torch.stack([core(mask) for mask in batch.masks[:, 0]])
+    assert torch.allclose(batch.images[:, 0][inside] * 255, torch.tensor(float(expected)), atol=0.5)
+
+
+def test_no_animal_is_hidden_in_the_dark():
+    well = WATER.copy()
+    well[:, :70] = 3
+    batch = paint(painter(background=well, paste="translucent", count=(1, 1)), range(60))
+    assert (batch.images[:, 0][batch.masks[:, 0]] < 10 / 255).float().mean() < 0.03
+
+
+@pytest.mark.parametrize("paste", ["opaque", "translucent"])
+def test_targets_are_exact_and_never_empty_under_autocast(paste):
+    one = painter(labels=(257, 1001), lsj=(0.1, 2), jitter=0.3, paste=paste)
+    with torch.autocast("cpu"):
+        batch = paint(one, range(30))
+    assert all(torch.equal(a, b) for a, b in zip(batch, paint(one, range(30))))
+    assert set(batch.labels.unique().tolist()) == {257, 1001}
+    assert torch.equal(batch.valid, batch.masks.flatten(2).any(2))
+
+
+def test_a_pci_depends_on_its_seed_and_number_alone():
+    images = paint(painter()).images
+    assert torch.allclose(paint(painter(), [5]).images[0], images[5], atol=1e-5)
+    assert not torch.equal(paint(painter(seed=1)).images, images)
+
+
+def test_a_fixed_set_repeats_its_scenes_with_new_augmentation():
+    def scenes(fixed):
+        plan = painter(fixed=fixed, lsj=(0.5, 2)).planner.batch(range(40))
+        zoom = (plan.canvas[:, 1, 0] - plan.canvas[:, 0, 0]) / 128
+        assert len(zoom.unique()) == 40
+        return (plan.blur / zoom).view(2, 20).sort().values
+
+    assert torch.allclose(*scenes(20))
+    assert not torch.allclose(*scenes(None))
+
+
+def test_ranks_and_workers_share_the_stream_without_repeats():
+    def numbers(workers=0, **options):
+        loader = DataLoader(Stream(list, 2, **options), batch_size=None, num_workers=workers)
+        return list(islice(loader, 3))
+
+    assert numbers(rank=0, ranks=2) == [[0, 1], [4, 5], [8, 9]]
+    assert numbers(rank=1, ranks=2) == [[2, 3], [6, 7], [10, 11]]
+    assert numbers(workers=2, start=5) == numbers(start=5) == [[10, 11], [12, 13], [14, 15]]
+
+
+def test_exported_pcis_open_in_pycocotools_and_as_a_dataset(tmp_path):
+    one = painter()
+    export_coco(one, ["dark", "pale"], 3, tmp_path)
+    coco, batch = COCO(tmp_path / "train.json"), paint(one, [2])
+    masks = np.stack([coco.annToMask(annotation) for annotation in coco.imgToAnns[3]])
+    assert (masks == batch.masks[batch.valid].numpy()).all()
+    assert len(load_dataset(tmp_path).backgrounds) == 2
+
+
+@pytest.mark.parametrize(("length", "thickness"), [(8, 3), (120, 10), (600, 12), (400, 300), (5000, 20)])
+def test_tiling_follows_the_animals(length, thickness):
+    tiling = choose_tiling([length], [thickness], (256, 384), 8)
+    assert 256 <= tiling.size <= 384 and tiling.size % 32 == 0
+    assert length < tiling.tile and 0.19 < tiling.overlap / tiling.tile < 0.41
+    assert thickness * tiling.scale >= min(7.9, 2 * thickness) or length > 0.8 * tiling.tile
+
+
+def test_tiles_cover_the_photo_with_the_overlap_asked_for():
+    tiling = choose_tiling([100], [10], (384, 384), 8, tile=1000, overlap=200)
+    windows = np.array(tiling.windows(8000, 10_000))
+    assert tiling == Tiling(1000, 200, 384) and len(windows) == 130
+    assert windows.min() == 0 and windows.max(0)[2:].tolist() == [10_000, 8000]
+    assert max(np.diff(np.unique(windows[:, axis])).max() for axis in (0, 1)) <= 800

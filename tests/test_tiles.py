@@ -1,0 +1,113 @@
+"""Tiling and merging, with stand-ins for a network that sees each tile perfectly."""
+
+import tracemalloc
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from conftest import dense, random_animals, stroke
+from torch.nn import functional as F
+
+from plankexp.data.coco import CocoImage
+from plankexp.evaluation.scores import score
+from plankexp.inference.merging import Piece, merge_pieces
+from plankexp.inference.predictor import Predictor
+from plankexp.instances import Instance, Instances, intersect
+from plankexp.models.segmenter import Detections
+from plankexp.models.store import ModelCard
+from plankexp.tiling import Tiling
+
+SIZE, TILING = (420, 420), Tiling(100, 20, 100)
+
+
+def merged(animals, size=SIZE, tiling=TILING):
+    tiles = tiling.windows(*size)
+    pieces = [
+        Piece(Instance.trimmed(one.within(window), *window[:2], one.score), tile)
+        for tile in tiles
+        for one in animals
+        if (window := intersect(one.box, tile))
+    ]
+    return merge_pieces([piece for piece in pieces if piece.seen.area], tiles, size, margin=2)
+
+
+def assert_recovered(masks):
+    found = merged([Instance.trimmed(mask) for mask in masks])
+    assert sorted(dense(one, SIZE).tobytes() for one in found) == sorted(mask.tobytes() for mask in masks)
+
+
+@pytest.mark.parametrize("length", [10, 60, 250])
+def test_an_animal_slid_over_seams_and_corners_stays_whole(length):
+    for x in range(40, 125, 6):
+        for y in range(60, 125, 9):
+            assert_recovered([stroke(SIZE, [(x, y), (x + length, y + length // 2)], 6)])
+
+
+def test_crossing_and_parallel_animals_stay_apart():
+    for shift in range(0, 80, 5):
+        lines = [[(20, 20), (240, 240)], [(20, 200), (220, 10)], [(29, 20), (249, 240)]]
+        assert_recovered([stroke(SIZE, np.array(line) + np.array([shift, 0]), 5) for line in lines])
+
+
+def test_a_rotifer_on_a_copepod_survives():
+    for x in range(65, 115, 3):
+        assert_recovered([stroke(SIZE, [(40, 90), (200, 90)], 40), stroke(SIZE, [(x, 90), (x + 6, 92)], 6)])
+
+
+def test_a_bent_animal_seen_as_two_arms_is_one():
+    size, tiles = (100, 180), TILING.windows(100, 180)
+    whole = stroke(size, [(150, 30), (40, 30), (40, 70), (150, 70)], 6)
+    parts = [(whole[:, :100], 0, 0, 0), (whole[:50, 80:], 80, 0, 1), (whole[50:, 80:], 80, 50, 1)]
+    [found] = merge_pieces(
+        [Piece(Instance.trimmed(m, x, y), tiles[t]) for m, x, y, t in parts], tiles, size, 2
+    )
+    assert (dense(found, size) == whole).all()
+
+
+def test_a_confident_stub_does_not_add_to_the_whole_animal():
+    size, tiles = (100, 180), TILING.windows(100, 180)
+    whole = Instance.trimmed(stroke(size, [(90, 50), (150, 50)], 8), score=0.6)
+    stub = Instance(96, 48, np.ones((3, 4), bool), score=0.99)
+    [found] = merge_pieces([Piece(stub, tiles[0]), Piece(whole, tiles[1])], tiles, size, 2)
+    assert (found.area, found.score) == (whole.area, 0.6)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_scenes_are_recovered(seed):
+    assert_recovered([dense(one, SIZE) for one in random_animals(np.random.default_rng(seed), SIZE, 15, 45)])
+
+
+def test_a_full_scan_is_merged_and_scored_without_one_whole_image_mask():
+    size, body = (8_000, 10_000), np.ones((30, 50), bool)
+    animals = [Instance(x, y, body) for x in range(10, 10_000, 200) for y in range(10, 8_000, 200)]
+    tracemalloc.start()
+    found = merged(animals, size, Tiling(1000, 200, 384))
+    scores = score([(CocoImage.of("", Instances.of(size, animals)), CocoImage.of("", found))])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(found), scores["mAP"]) == (2000, pytest.approx(1))
+    assert peak < size[0] * size[1]
+
+
+class DarkBlobs(torch.nn.Linear):
+    def detect(self, images):
+        found = []
+        for darkness in F.avg_pool2d(0.5 - images[:, 0].float(), 2):
+            count, parts = cv2.connectedComponents((darkness > 0).byte().numpy())
+            others = (torch.from_numpy(parts) != torch.arange(1, count)[:, None, None]) & (darkness > 0)
+            scores = torch.full((count - 1,), 0.7)
+            found.append(Detections(darkness.masked_fill(others, -1).float(), scores, scores.long()))
+        return found
+
+
+@pytest.mark.parametrize("size", [(90, 70), (150, 640), (500, 433)])
+@pytest.mark.parametrize("tiling", [Tiling(171, 40, 128), Tiling(128, 30, 128), Tiling(64, 16, 128)])
+def test_the_predictor_puts_outlines_where_the_animals_are(size, tiling):
+    mask = stroke(size, [(12, 15), (size[1] - 1, size[0] - 20)], 9)
+    image = np.where(mask[..., None], 0, 255).repeat(3, 2).astype(np.uint8)
+    predictor = Predictor(DarkBlobs(1, 1), ModelCard.model_construct(tiling=tiling, threshold=0.6))
+    [found] = predictor(image)
+    assert (dense(found, size) & mask).sum() / (dense(found, size) | mask).sum() > 0.95
+    assert not len(predictor(image, min_score=0.8))
+    assert not len(predictor(np.full_like(image, 255)))
