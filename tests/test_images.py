@@ -26,12 +26,33 @@ def test_a_hot_pixel_does_not_darken_a_12_bit_image(tmp_path):
     assert read_image(tmp_path / "a.png")[5, 5, 0] == round(3000 / 4095 * 255)
 
 
+DEEP, GREY = SCENE.astype(np.uint16) * 257, SCENE[..., 0]
+
+
 @pytest.mark.parametrize(
-    "options", [{"tile": (16, 16), "bigtiff": True}, {"compression": "zlib"}, {"ome": True}]
+    ("pixels", "options", "expected"),
+    [
+        (SCENE, {"tile": (16, 16), "bigtiff": True}, SCENE),
+        (SCENE, {"compression": "lzw", "ome": True}, SCENE),
+        (DEEP.transpose(2, 0, 1), {"planarconfig": "separate", "photometric": "rgb"}, SCENE),
+        (~DEEP[..., 0], {"photometric": "miniswhite"}, GREY[..., None]),
+        (GREY / np.float32(255), {}, GREY[..., None]),
+        (
+            GREY,
+            {"colormap": np.outer([257, 0, 0], range(256)).astype(np.uint16)},
+            GREY[..., None] * [1, 0, 0],
+        ),
+    ],
 )
-def test_kinds_of_tiff(tmp_path, options):
-    tifffile.imwrite(tmp_path / "a.tif", SCENE, photometric="rgb", **options)
-    assert (read_image(tmp_path / "a.tif") == SCENE).all()
+def test_kinds_of_tiff(tmp_path, pixels, options, expected):
+    tifffile.imwrite(tmp_path / "a.tif", pixels, **options)
+    assert (read_image(tmp_path / "a.tif") == expected).all()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_tiff_orientation_is_applied(tmp_path, orientation):
+    tifffile.imwrite(tmp_path / "a.tif", SCENE, extratags=[(274, "H", 1, orientation)])
+    assert (read_image(tmp_path / "a.tif") == cv2.imread(str(tmp_path / "a.tif"))[..., ::-1]).all()
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

@@ -1,10 +1,13 @@
 """The one image reader. Whatever the file holds, the rest of the package sees 8-bit RGB."""
 
+import logging
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+import tifffile
 from numpy.typing import NDArray
 from PIL import Image as Pillow
 from PIL import ImageOps
@@ -16,9 +19,11 @@ from plankexp.instances import Mask
 Image = NDArray[Any]  # (height, width, 3) uint8 RGB unless said otherwise
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
+MAX_PIXELS = 2**30  # OpenCV's limit too
 
-# A failed decode is reported as an InputError; OpenCV's own log would only repeat it.
+# A failed decode is reported as an InputError; the decoders' own logs would only repeat it.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -38,20 +43,56 @@ def read_image(path: Path, min_white: float = 0) -> Image:
 
 
 def read_raw(path: Path, alpha: bool = False) -> Image:
-    """Grey or BGR pixels at the file's depth. With `alpha`, BGRA if the file has it, and no EXIF turn."""
-    flags = cv2.IMREAD_UNCHANGED if alpha else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    """Grey or RGB pixels at the file's depth. With `alpha`, RGBA if the file has it, in any orientation."""
     try:
-        decoded, pages = cv2.imdecodemulti(np.frombuffer(path.read_bytes(), np.uint8), flags, None, (0, 2))
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except cv2.error:
-        decoded = False
-    if not decoded:
-        raise InputError(f"cannot read {path}: it is damaged, not an image, or above 2^30 pixels")
-    # A smaller second page is a thumbnail or a pyramid level.
-    if len(pages) > 1 and pages[1].size >= pages[0].size:
-        raise InputError(f"{path} has several pages; save each as an image of its own")
-    return pages[0]
+    try:
+        # OpenCV misreads some 16-bit TIFFs without an error.
+        raw = _decode_tiff(path, content) if content[:2] in (b"II", b"MM") else _decode(content, alpha)
+    except InputError:
+        raise
+    except Exception as error:  # each codec has errors of its own
+        raise InputError(f"cannot read {path}: it is damaged, not an image, or too large") from error
+    return raw[..., :3] if raw.ndim == 3 and not alpha else raw
+
+
+def _decode(content: bytes, alpha: bool) -> Image:
+    flags = cv2.IMREAD_UNCHANGED if alpha else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    raw = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    if raw is None:
+        raise ValueError("no decoder took it")
+    if raw.ndim == 2:
+        return raw
+    return cv2.cvtColor(raw, cv2.COLOR_BGRA2RGBA if raw.shape[2] == 4 else cv2.COLOR_BGR2RGB)
+
+
+def _decode_tiff(path: Path, content: bytes) -> Image:
+    with tifffile.TiffFile(BytesIO(content)) as file:
+        page = file.pages.first
+        # A smaller second page is a thumbnail or a pyramid level.
+        if file.series[0].size > page.size or (len(file.pages) > 1 and file.pages[1].size >= page.size):
+            raise InputError(f"{path} has several pages; save each as an image of its own")
+        if page.imagelength * page.imagewidth > MAX_PIXELS:
+            raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels")
+        raw, kind = page.asarray(), tifffile.PHOTOMETRIC(page.photometric).name
+        raw = np.moveaxis(raw, 0, -1) if page.axes[0] == "S" else raw
+        raw = raw * np.uint8(255) if raw.dtype == bool else raw
+        if kind == "PALETTE":
+            raw = np.moveaxis(np.asarray(page.colormap)[:, raw], 0, -1)
+        elif kind == "MINISWHITE":
+            raw = (white_level(raw) - raw.astype(np.float32)).clip(0).astype(raw.dtype)
+        elif kind not in ("MINISBLACK", "RGB") and (kind, page.compression) != ("YCBCR", 7):  # 7: JPEG
+            raise InputError(f"{path} has {kind} colours; save it as grey or RGB")
+        if raw.ndim == 3 and raw.shape[2] == 2:
+            raw = raw[..., [0, 0, 0, 1]]
+        return np.ascontiguousarray(_upright(raw, page.tags.valueof("Orientation", 1)))
+
+
+def _upright(raw: Image, orientation: int) -> Image:
+    transposed, flips = divmod(orientation - 1, 4)
+    return np.flip(raw.swapaxes(0, 1) if transposed else raw, ((), (1,), (0, 1), (0,))[flips % 4])
 
 
 def white_level(raw: Image) -> float:
@@ -72,8 +113,11 @@ def white_level(raw: Image) -> float:
 def to_rgb8(raw: Image, min_white: float = 0) -> Image:
     """`min_white` keeps an empty, dark, deep image from being brightened beyond its companions."""
     if raw.dtype != np.uint8:
-        raw = cv2.convertScaleAbs(raw, alpha=255 / max(white_level(raw), min_white))
-    return cv2.cvtColor(raw, cv2.COLOR_GRAY2RGB if raw.ndim == 2 else cv2.COLOR_BGR2RGB)
+        gain = 255 / max(white_level(raw), min_white)
+        raw = cv2.convertScaleAbs(
+            raw if raw.dtype == np.uint16 else raw.clip(0).astype(np.float32), alpha=gain
+        )
+    return cv2.cvtColor(raw, cv2.COLOR_GRAY2RGB) if raw.ndim == 2 else np.ascontiguousarray(raw)
 
 
 def read_mask(path: Path) -> Mask:
