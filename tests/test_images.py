@@ -52,7 +52,8 @@ def test_kinds_of_tiff(tmp_path, pixels, options, expected):
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_tiff_orientation_is_applied(tmp_path, orientation):
     tifffile.imwrite(tmp_path / "a.tif", SCENE, extratags=[(274, "H", 1, orientation)])
-    assert (read_image(tmp_path / "a.tif") == cv2.imread(str(tmp_path / "a.tif"))[..., ::-1]).all()
+    expected = cv2.imdecode(np.fromfile(tmp_path / "a.tif", np.uint8), cv2.IMREAD_COLOR_RGB)
+    assert (read_image(tmp_path / "a.tif") == expected).all()
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
