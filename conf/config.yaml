@@ -6,6 +6,8 @@ defaults:
   - hardware  # sets preset to gpu where there is one, else to laptop
   - optional sized@model: ${preset}_${model}
   - optional sized@pretrain: ${preset}_${pretrain}
+  - generators
+  - optional sized@_global_: ${preset}_generators
 
 seed: 0
 out: null
@@ -15,10 +17,13 @@ validations: 3
 data:
   root: null
   workers: 0
+  groups: []
+  magnification: 40
 
 pci:
   rank: family
   generated: none
+  per_class: null
   blur: true
   count: [6, 10]
   scale: [0.85, 1.18]
@@ -40,6 +45,14 @@ backbone:
   weights: null
   depth: null
   width: null
+
+resnet:
+  name: resnet50.a1_in1k
+  init: coco
+  files:
+    imagenet: null
+    maskrcnn: null
+    mask2former_r50: null
 
 # Any other argument of Lightning's Trainer can be set too.
 trainer:

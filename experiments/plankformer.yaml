@@ -1,4 +1,8 @@
-# The paper's proposed method, on real backgrounds: the "Family, blur" row of its Tables 2 and 3.
+# The paper's proposed method: the last row of its Tables 4 and 5.
 defaults:
   - override /preset: paper
+  - override /model: plankformer
   - override /pretrain: mae
+
+pci:
+  generated: both

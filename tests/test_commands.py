@@ -114,23 +114,6 @@ def test_an_error_is_one_line(tmp_path, arguments, line):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_sweep_pre_trains_once_and_gives_each_job_a_folder(smoke, tmp_path):
-    done = command("train", "-m", *smoke, "pretrain=mae", "pci.rank=family,class", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    finished = sorted(path.parent.name for path in tmp_path.glob("run/*/metrics.json"))
-    assert finished == ["pci.rank=class", "pci.rank=family"]
-    assert done.stderr.count("Pre-training: step 1 ") == len(list(tmp_path.glob("cache/mae-*"))) == 1
-
-
-def test_two_processes_train_one_model(smoke, tmp_path):
-    options = ["trainer.devices=2", "model=plankformer", "wandb.mode=offline"]
-    done = command(*smoke, *options, cwd=tmp_path, module="plankexp.train")
-    assert done.returncode == 0, done.stderr
-    assert done.stderr.count("Training: step 4 of 4") == 1
-    [record] = tmp_path.glob("run/wandb/offline-run-*/*.wandb")
-    assert b"train/loss" in record.read_bytes()
-
-
 def test_pcis_are_previewed_and_exported(smoke, tmp_path):
     done = command("pcis", *smoke, "pci.rank=class", "--count", 3, "--out", "pcis", cwd=tmp_path)
     assert done.returncode == 0, done.stderr

@@ -77,7 +77,7 @@ def test_held_out_individuals_leave_pre_training_too(lake):
     (lake / "val.json").unlink()
     dataset = load_dataset(lake)
     assert (len(dataset.individuals), len(dataset.held_out), len(dataset.crops)) == (32, 16, 48)
-    for crop in map(as_image, dataset.crops):
+    for crop in (as_image(crop.source) for crop in dataset.crops):
         for held in dataset.held_out:
             if (np.array(crop.shape) >= held.pixels.shape).all():
                 assert cv2.matchTemplate(crop, held.pixels, cv2.TM_SQDIFF_NORMED).min() > 1e-4

@@ -10,8 +10,13 @@ from safetensors.torch import load_file
 from plankexp.errors import InputError
 from plankexp.runs.job import run_job
 from plankexp.runs.journal import Journal, wandb_run
+from plankexp.tasks.classification import ClassificationTask
+from plankexp.tasks.ddpm import DdpmTask
 from plankexp.tasks.mae import MaeTask
+from plankexp.tasks.moco import MocoTask
 from plankexp.tasks.segmentation import SegmentationTask
+from plankexp.tasks.stylegan3 import StyleGanTask
+from plankexp.tasks.urfound import UrFoundTask
 from plankexp.train import compose
 
 
@@ -23,11 +28,14 @@ def stamps(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("model", ["seeded", "plankformer"])
-def test_the_pre_trained_encoder_is_the_segmenters_backbone(smoke, tmp_path, model):
-    folder = job(*smoke, f"model={model}", "pretrain=mae", "model.optim.backbone_lr_scale=0")
+@pytest.mark.parametrize(
+    ("model", "task"),
+    [("seeded", "mae"), ("plankformer", "moco"), ("seeded", "urfound"), ("plankformer", "classification")],
+)
+def test_the_pre_trained_encoder_is_the_segmenters_backbone(smoke, tmp_path, model, task):
+    folder = job(*smoke, f"model={model}", f"pretrain={task}", "model.optim.backbone_lr_scale=0")
     untrained = job(*smoke, f"model={model}", "model.optim.backbone_lr_scale=0", f"out={tmp_path / 'plain'}")
-    [encoder] = map(load_file, tmp_path.glob("cache/mae-*/encoder.safetensors"))
+    [encoder] = map(load_file, tmp_path.glob(f"cache/{task}-*/encoder.safetensors"))
     backbones = [
         {
             name.removeprefix("backbone."): value
@@ -63,9 +71,20 @@ def test_a_folder_in_other_use_is_refused(smoke, tmp_path):
         job(*smoke)
 
 
-@pytest.mark.parametrize("task", [MaeTask, SegmentationTask])
-def test_a_broken_run_resumes_to_the_same_weights(smoke, tmp_path, monkeypatch, task):
-    whole = job(*smoke, "pretrain=mae", f"out={tmp_path / 'whole'}", f"cache={tmp_path / 'other'}")
+@pytest.mark.parametrize(
+    ("task", "setting"),
+    [
+        (SegmentationTask, "pretrain=none"),
+        (MaeTask, "pretrain=mae"),
+        (MocoTask, "pretrain=moco"),
+        (UrFoundTask, "pretrain=urfound"),
+        (ClassificationTask, "pretrain=classification"),
+        (DdpmTask, "pci.generated=ddpm"),
+        (StyleGanTask, "pci.generated=stylegan3"),
+    ],
+)
+def test_a_broken_run_resumes_to_the_same_weights(smoke, tmp_path, monkeypatch, task, setting):
+    whole = job(*smoke, setting, f"out={tmp_path / 'whole'}", f"cache={tmp_path / 'other'}")
     steps, step = [], task.training_step
 
     def failing_once(self, batch):
@@ -76,9 +95,9 @@ def test_a_broken_run_resumes_to_the_same_weights(smoke, tmp_path, monkeypatch, 
 
     monkeypatch.setattr(task, "training_step", failing_once)
     with pytest.raises(RuntimeError, match="power cut"):
-        job(*smoke, "pretrain=mae")
+        job(*smoke, setting)
     assert not (tmp_path / "run/metrics.json").exists()
-    resumed = job(*smoke, "pretrain=mae")
+    resumed = job(*smoke, setting)
     assert steps[:4] == [0, 1, 2, 2]
     torch.testing.assert_close(
         *(load_file(run / "model.safetensors") for run in (whole, resumed)), rtol=0, atol=0
@@ -126,6 +145,8 @@ def test_lightnings_own_arguments_apply(smoke, overrides, steps):
         ("trainer.max_steps=many", "trainer.max_steps=many"),
         ("trainer.accelerator=abacus", "abacus"),
         ("backbone.name=resnet18", "no plain ViT"),
+        ("trainer.num_nodes=2", "submitit_slurm"),
+        ("data.groups=[Fish]", "no crop belongs to Fish"),
         ("data.root=nowhere", "no folder nowhere"),
     ],
 )

@@ -20,6 +20,7 @@ from plankexp.tiling import Tiling, choose_tiling
 PAPER = {
     "rank": "family",
     "generated": "none",
+    "per_class": None,
     "blur": True,
     "count": (6, 10),
     "scale": (0.85, 1.18),
@@ -98,7 +99,7 @@ def test_large_scale_jitter_spans_its_range():
 def test_blur_touches_the_background_only():
     noise = np.random.default_rng(0).integers(100, 255, (128, 128, 3), np.uint8)
     blurred, sharp = (paint(painter(background=noise, blur=blur)) for blur in (True, False))
-    animals = torch.stack([core(mask) for mask in sharp.masks.any(1)])
+    animals = torch.stack([torch.stack([core(mask) for mask in masks]).any(0) for masks in sharp.masks])
     assert torch.allclose(blurred.images[:, 0][animals], sharp.images[:, 0][animals], atol=1e-4)
     assert (
         blurred.images[:, 0][~sharp.masks.any(1)].std() < 0.8 * sharp.images[:, 0][~sharp.masks.any(1)].std()

@@ -13,6 +13,7 @@ pci:
   paste: opaque
   jitter: 0.0
   fixed: 4800
+  per_class: 10
   batch_size: 16
 tiling:
   sizes: [384, 384]

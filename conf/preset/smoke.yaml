@@ -6,6 +6,9 @@ backbone:
   pretrained: false
   depth: 2
   width: 32
+resnet:
+  name: test_resnet
+  init: random
 pci:
   batch_size: 2
 tiling:

@@ -5,4 +5,4 @@ query_layers: 3
 points: 2048
 optim:
   lr: 5e-4
-  warmup: 0.05
+  warmup: 0.005

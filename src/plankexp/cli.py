@@ -20,6 +20,12 @@ app = typer.Typer(
 )
 
 
+class Source(StrEnum):
+    frepj = "frepj"
+    worms = "worms"
+    diatoms = "diatoms"
+
+
 class Protocol(StrEnum):
     coco = "coco"
 
@@ -78,11 +84,32 @@ def pcis(
     """Preview the PCIs that a run would train on, and export them as COCO."""
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty; choose a new --out")
-    from plankexp.runs.materials import Materials
+    from plankexp.runs.preview import export_pcis
     from plankexp.train import compose
 
-    Materials.gather(compose(settings or [])).export_pcis(out, count)
+    export_pcis(compose(settings or []), out, count)
     print(f"{count} PCIs: open {out / 'preview.png'}")
+
+
+@app.command()
+def tables(runs: Annotated[Path, Argument(help="A folder with finished runs at any depth.")]) -> None:
+    """Compare runs: Markdown, CSV and LaTeX tables and a plot, written to that folder."""
+    from plankexp.tables import make_tables
+
+    print(make_tables(runs))
+
+
+@app.command()
+def download(
+    name: Annotated[Source, Argument(help="Which public dataset.")],
+    folder: Annotated[Path, Argument(help="A new folder; an interrupted download resumes there.")],
+    mirror: Annotated[str | None, Option(help="An address that serves the same files by name.")] = None,
+) -> None:
+    """Fetch a dataset, verify it, and lay it out for data.root."""
+    from plankexp.download.datasets import download
+
+    download(name.value, folder, mirror)
+    print(f"{name.value} is in {folder}; its credit and licence are in SOURCE.txt")
 
 
 def main() -> None:

@@ -16,3 +16,7 @@ def one_line_errors() -> Iterator[None]:
         yield
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]

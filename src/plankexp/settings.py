@@ -41,11 +41,14 @@ class Section(BaseModel):
 class DataSettings(Section):
     root: str | None
     workers: NonNegativeInt
+    groups: list[str]
+    magnification: PositiveFloat
 
 
 class PciSettings(Section):
     rank: Literal["species", "genus", "family", "order", "class"]
-    generated: Literal["none"]
+    generated: Literal["none", "ddpm", "stylegan3", "both"]
+    per_class: PositiveInt | None
     blur: bool
     count: Annotated[tuple[NonNegativeInt, PositiveInt], AfterValidator(_ordered)]
     scale: Factors
@@ -81,14 +84,26 @@ class BackboneSettings(Section):
     width: Width | None = None
 
 
+class ResNetFiles(Section):
+    imagenet: str | None = None
+    maskrcnn: str | None = None
+    mask2former_r50: str | None = None
+
+
+class ResNetSettings(Section):
+    name: str
+    init: Literal["coco", "imagenet", "random"]
+    files: ResNetFiles = ResNetFiles()
+
+
 class OptimSettings(Section):
     lr: PositiveFloat
-    backbone_lr_scale: NonNegativeFloat
+    backbone_lr_scale: NonNegativeFloat = 1
     weight_decay: NonNegativeFloat
     betas: tuple[Share, Share]
     clip: PositiveFloat | None
     warmup: Share
-    schedule: Literal["linear", "cosine", "step"]
+    schedule: Literal["constant", "linear", "cosine", "step"]
 
 
 class SeededSettings(Section):
@@ -99,8 +114,8 @@ class SeededSettings(Section):
     optim: OptimSettings
 
 
-class PlankFormerSettings(Section):
-    name: Literal["plankformer"]
+class Mask2FormerSettings(Section):
+    name: Literal["plankformer", "mask2former_r50"]
     width: Width
     queries: PositiveInt
     pixel_layers: PositiveInt
@@ -109,24 +124,96 @@ class PlankFormerSettings(Section):
     optim: OptimSettings
 
 
-ModelSettings = Annotated[SeededSettings | PlankFormerSettings, Field(discriminator="name")]
+class MaskRcnnSettings(Section):
+    name: Literal["maskrcnn"]
+    width: Width
+    regions: PositiveInt
+    proposals: PositiveInt
+    detections: PositiveInt
+    optim: OptimSettings
+
+
+class UnetSettings(Section):
+    name: Literal["unet"]
+    width: Width
+    optim: OptimSettings
+
+
+ModelSettings = Annotated[
+    SeededSettings | Mask2FormerSettings | MaskRcnnSettings | UnetSettings, Field(discriminator="name")
+]
 
 
 class NoPretraining(Section):
     name: Literal["none"]
 
 
-class MaeSettings(Section):
-    name: Literal["mae"]
+class PretextSettings(Section):
+    name: str
     size: Side
+    batch_size: Annotated[int, Field(ge=2)]
+    epochs: PositiveInt
+    max_steps: PositiveInt | None
+    optim: OptimSettings
+
+
+class ClassificationSettings(PretextSettings):
+    name: Literal["classification"]
+
+
+class MocoSettings(PretextSettings):
+    name: Literal["moco"]
+    hidden_width: PositiveInt
+    out_width: PositiveInt
+    temperature: PositiveFloat
+    momentum: Share
+
+
+class MaeSettings(PretextSettings):
+    name: Literal["mae"]
     mask_ratio: Annotated[float, Field(gt=0, lt=1)]
     normalise_targets: bool
     decoder_width: Width
     decoder_depth: PositiveInt
+
+
+class UrFoundSettings(MaeSettings):
+    name: Literal["urfound"]  # type: ignore[assignment]
+    text_width: Annotated[int, Field(gt=0, multiple_of=64)]
+    text_depth: PositiveInt
+
+
+PretrainSettings = NoPretraining | MaeSettings | MocoSettings | UrFoundSettings | ClassificationSettings
+
+
+class GeneratorSettings(Section):
+    size: Annotated[int, Field(ge=16)]  # of the patches that it trains on
+    resolution: Side  # of a sample, which covers one tile
+    samples: PositiveInt
+    steps: PositiveInt
     batch_size: PositiveInt
-    epochs: PositiveInt
-    max_steps: PositiveInt | None
+    weights: str | None
     optim: OptimSettings
+
+
+class DdpmSettings(GeneratorSettings):
+    published: str | None
+    widths: Annotated[tuple[Annotated[int, Field(gt=0, multiple_of=16)], ...], Field(min_length=1)]
+    layers: PositiveInt
+    attention_level: PositiveInt | None
+    target: Literal["epsilon", "v_prediction"]
+    sampling_steps: Annotated[int, Field(gt=0, le=1000)]
+
+
+class StyleGanSettings(GeneratorSettings):
+    size: Literal[16, 32, 64, 128, 256, 512, 1024]
+    layers: Annotated[int, Field(ge=4)]
+    width: PositiveInt
+    channel_base: PositiveInt
+    margin: Annotated[int, Field(ge=2)]
+    discriminator_lr: PositiveFloat
+    r1_gamma: NonNegativeFloat
+    ada_images: PositiveInt
 
 
 class WandbSettings(Section):
@@ -146,7 +233,10 @@ class Settings(Section):
     tiling: TilingSettings
     backbone: BackboneSettings
     model: ModelSettings
-    pretrain: Annotated[NoPretraining | MaeSettings, Field(discriminator="name")]
+    resnet: ResNetSettings
+    pretrain: Annotated[PretrainSettings, Field(discriminator="name")]
+    ddpm: DdpmSettings
+    stylegan3: StyleGanSettings
     trainer: dict[str, Any]
     wandb: WandbSettings
 

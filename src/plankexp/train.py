@@ -5,10 +5,12 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -17,15 +19,25 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from plankexp.errors import InputError, one_line_errors
+from plankexp.errors import InputError, first_line, one_line_errors
 from plankexp.files import digest
 from plankexp.hardware import best_device
+from plankexp.progress import console
+from plankexp.runs.crew import Crew
 from plankexp.settings import Settings
 
 PACKAGE = Path(__file__).parent
 HOME = PACKAGE if (PACKAGE / "conf").is_dir() else PACKAGE.parents[1]  # installed, or a checkout
 CONF = str(HOME / "conf")
-PATH_SETTINGS = ("data.root", "out", "cache", "backbone.weights")
+PATH_SETTINGS = (
+    "data.root",
+    "out",
+    "cache",
+    "backbone.weights",
+    "ddpm.weights",
+    "stylegan3.weights",
+    "resnet.files.",
+)
 
 
 def compose(overrides: Sequence[str] = ()) -> Settings:
@@ -38,26 +50,46 @@ def compose(overrides: Sequence[str] = ()) -> Settings:
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     sweeping = bool({"-m", "--multirun"} & set(arguments))
-    sys.argv[1:] = [_lenient(argument, sweeping) for argument in arguments]
+    sys.argv[1:] = given = [_lenient(argument, sweeping) for argument in arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves its errors to us
     _register()
+
+    def job(config: DictConfig) -> None:
+        if HydraConfig.get().mode == RunMode.MULTIRUN:
+            _sweep_job(config, given)
+        else:
+            with one_line_errors(), _plain_errors():
+                _run(_settings(config))
+
     with one_line_errors(), _plain_errors():
-        hydra.main(CONF, "config", version_base="1.3")(_job)()
+        hydra.main(CONF, "config", version_base="1.3")(job)()
 
 
-def _job(config: DictConfig) -> None:
-    if HydraConfig.get().mode == RunMode.MULTIRUN:
-        _run(config, _job_name())  # Hydra goes on to the other jobs, then names the one that failed
-    else:
-        with one_line_errors(), _plain_errors():
-            _run(config, "")
+def _sweep_job(config: DictConfig, given: Sequence[str]) -> None:
+    """If it fails, Hydra goes on to the other jobs, and raises the first failure at the end."""
+    sweep, name = _sweep_names(given)
+    try:
+        settings = _settings(config)
+        folder = Path(settings.out or Path("runs", sweep)).expanduser()
+        _run(settings.model_copy(update={"out": str(folder / name)}), group=folder.resolve().name)
+    except Exception as error:
+        console.print(f"{name} failed: {first_line(error)}")
+        raise
 
 
-def _run(config: DictConfig, subfolder: str) -> None:
-    settings = _settings(config)
-    from plankexp.runs.job import run_job  # Lightning takes seconds to import; a typo should not wait
+def _run(settings: Settings, group: str | None = None) -> None:
+    # Lightning takes seconds to import; a typo should not wait for it.
+    from plankexp.runs.job import run_job
+    from plankexp.runs.stage import join_stages
 
-    run_job(settings, subfolder)
+    crew = Crew.current()
+    if crew.task:
+        join_stages(crew)
+        return
+    try:
+        run_job(settings, group)
+    finally:
+        crew.dismiss()
 
 
 def _settings(config: DictConfig) -> Settings:
@@ -69,7 +101,10 @@ def _register() -> None:
     preset = "gpu" if best_device().type == "cuda" else "laptop"
     store.store("hardware", {"defaults": [{"preset": preset}]})
     for path in (HOME / "experiments").glob("*.yaml"):
-        store.store(path.stem, OmegaConf.load(path), group="experiment", package="_global_")
+        experiment = yaml.safe_load(path.read_bytes())
+        for name, row in experiment.pop("rows", {}).items():
+            store.store(name, row, group="row", package="_global_")
+        store.store(path.stem, experiment, group="experiment", package="_global_")
     OmegaConf.register_new_resolver("if_demo", _if_demo, replace=True)
 
 
@@ -83,7 +118,7 @@ def _lenient(argument: str, sweeping: bool = False) -> str:
     if name.lstrip("+").startswith("trainer."):
         return f"++{argument.lstrip('+')}"
     if (
-        name in PATH_SETTINGS
+        name.startswith(PATH_SETTINGS)
         and value not in ("", "null")
         and value[0] not in "'\""
         and not (sweeping and "," in value)
@@ -93,18 +128,18 @@ def _lenient(argument: str, sweeping: bool = False) -> str:
     return argument
 
 
-def _job_name() -> str:
-    """A sweep job's subfolder: the settings that the sweep varies."""
-    parse = OverridesParser.create().parse_overrides
-    given = parse([argument for argument in sys.argv[1:] if "=" in argument and not argument.startswith("-")])
-    constant = {override.key_or_group for override in given if not override.is_sweep_override()}
-    name = ",".join(
-        f"{override.key_or_group}={override.get_value_element_as_str()}"
-        for override in parse(list(HydraConfig.get().overrides.task))
-        if override.key_or_group not in constant
-    )
+def _sweep_names(given: Sequence[str]) -> tuple[str, str]:
+    """A name for the sweep, from what its jobs share, and one for this job, from what they vary."""
+    parse, state = OverridesParser.create().parse_overrides, HydraConfig.get()
+    typed = parse([argument for argument in given if "=" in argument and not argument.startswith("-")])
+    varied = {override.key_or_group for override in typed if override.is_sweep_override()}
+    varied |= {key.lstrip("+") for key in state.sweeper.get("params") or {}}
+    values = {one.key_or_group: one.get_value_element_as_str() for one in parse(list(state.overrides.task))}
+    shared = {key: value for key, value in values.items() if key not in varied}
+    name = ",".join(f"{key}={values[key]}" for key in sorted(varied & values.keys())) or "job"
     safe = re.sub(r"[^\w.,=+-]+", "_", name)[:120]
-    return (name or "job") if safe == name else f"{safe}-{digest(name)[:6]}"
+    sweep = f"{values.get('experiment', 'sweep')}-{digest(shared)[:8]}"
+    return sweep, name if safe == name else f"{safe}-{digest(name)[:6]}"
 
 
 @contextmanager
@@ -118,11 +153,12 @@ def _plain_errors() -> Iterator[None]:
     except OverrideParseException as error:
         raise InputError(f"cannot read '{error.override}': settings are written name=value") from error
     except (HydraException, OmegaConfBaseException) as error:
-        first = str(error).strip().splitlines()[0]
+        first = first_line(error)
         unknown = re.match(r"Could not override '(.+?)'", first)
         advice = "; to try several values, add -m" if first.startswith("Ambiguous") else ""
         raise InputError(f"{unknown[1]}: there is no such setting" if unknown else first + advice) from error
 
 
 if __name__ == "__main__":
-    main()
+    # Under its own name, so that a cluster's workers can import what they are handed.
+    import_module("plankexp.train").main()

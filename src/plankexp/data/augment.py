@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 
+from plankexp.data.crops import Crop
 from plankexp.data.dataset import as_image
 from plankexp.data.images import Image, resize
 from plankexp.data.order import shuffled
@@ -18,11 +19,16 @@ import albumentations
 AREA = (0.6, 1.4)  # of the square around the crop
 
 
-class AugmentedCrops:
-    """Call it with sample numbers for a (B, 3, size, size) uint8 batch. Files are read as they are needed."""
+class CropBatch(NamedTuple):
+    views: torch.Tensor  # (B, views, 3, size, size) uint8
+    labels: torch.Tensor  # (B, ...)
 
-    def __init__(self, crops: Sequence[Path | Image], size: int, seed: int) -> None:
-        self.crops, self.size, self.seed = crops, size, seed
+
+class AugmentedCrops:
+    """Call it with sample numbers for a batch. `labels` has a row for each crop."""
+
+    def __init__(self, crops: Sequence[Crop], labels: torch.Tensor, views: int, size: int, seed: int) -> None:
+        self.crops, self.labels, self.views, self.size, self.seed = crops, labels, views, size, seed
         self.augment = albumentations.Compose(
             [
                 albumentations.RandomResizedCrop((size, size), (AREA[0] / AREA[1], 1), (0.8, 1.2)),
@@ -32,17 +38,21 @@ class AugmentedCrops:
             ]
         )
 
-    def __call__(self, numbers: Sequence[int]) -> torch.Tensor:
-        return torch.from_numpy(np.stack([self._sample(number) for number in numbers])).permute(0, 3, 1, 2)
+    def __call__(self, numbers: Sequence[int]) -> CropBatch:
+        chosen = [shuffled(number, len(self.crops), self.seed) for number in numbers]
+        views = np.array([self._views(self.crops[index], number) for index, number in zip(chosen, numbers)])
+        return CropBatch(torch.from_numpy(views).permute(0, 1, 4, 2, 3), self.labels[chosen])
 
-    def _sample(self, number: int) -> Image:
-        crop = as_image(self.crops[shuffled(number, len(self.crops), self.seed)])
+    def _views(self, crop: Crop, number: int) -> list[Image]:
+        image = in_water(as_image(crop.source), self.size, AREA[1])
         self.augment.set_random_seed((self.seed << 32) + number)
-        return self.augment(image=self._in_water(crop))["image"]
+        return [self.augment(image=image)["image"] for _ in range(self.views)]
 
-    def _in_water(self, crop: Image) -> Image:
-        """Centred on a square of its border's colour, with room for the largest random crop."""
-        crop = resize(crop, self.size / max(crop.shape[:2]))
-        water = np.median(np.concatenate([crop[0], crop[-1], crop[:, 0], crop[:, -1]]), axis=0).tolist()
-        rows, columns = ((round(self.size * AREA[1] ** 0.5) - side) // 2 for side in crop.shape[:2])
-        return cv2.copyMakeBorder(crop, rows, rows, columns, columns, cv2.BORDER_CONSTANT, value=water)
+
+def in_water(crop: Image, size: int, area: float = 1) -> Image:
+    """`crop`, `size` long, centred on a square of its border's colour that has `area` times size² pixels."""
+    crop = resize(crop, size / max(crop.shape[:2]))
+    water = np.median(np.concatenate([crop[0], crop[-1], crop[:, 0], crop[:, -1]]), axis=0).tolist()
+    rows, columns = (round(size * area**0.5) - side for side in crop.shape[:2])
+    sides = (rows // 2, rows - rows // 2, columns // 2, columns - columns // 2)
+    return cv2.copyMakeBorder(crop, *sides, cv2.BORDER_CONSTANT, value=water)

@@ -1,13 +1,24 @@
 """Reading a folder of crops, some of which have masks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from plankexp.data import frepj
 from plankexp.data.cutouts import Individual, halo_width, thickness
-from plankexp.data.images import list_images, read_image, read_mask, read_raw, to_rgb8, white_level
+from plankexp.data.images import (
+    Image,
+    list_images,
+    read_image,
+    read_mask,
+    read_raw,
+    resize,
+    to_rgb8,
+    white_level,
+)
 from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
 from plankexp.instances import Instance, Mask, grow, slices
@@ -16,36 +27,61 @@ from plankexp.progress import track
 MASK_ENDING = ".mask.png"
 
 
+class Crop(NamedTuple):
+    source: Path | Image  # a file is read as it is needed, since there may be 100,000
+    taxon: Taxon
+
+
 @dataclass
 class CropFolder:
-    paths: list[Path] = field(default_factory=list)  # every crop
-    individuals: dict[Path, Individual] = field(default_factory=dict)  # those with a mask
+    masked: list[tuple[Crop, Individual]] = field(default_factory=list)
+    unmasked: list[Crop] = field(default_factory=list)
     white: float = 0  # the highest white level among them
 
 
-def read_crops(folder: Path, table: Mapping[str, Taxon]) -> CropFolder:
-    """Decodes every crop, so that a damaged one is named before training starts."""
+def read_crops(
+    folder: Path, table: Mapping[str, Taxon], groups: Sequence[str], magnification: float
+) -> CropFolder:
+    """The crops in any of `groups`, or all. Each is decoded now, so that a damaged one is named early."""
     files = list_images(folder)
     masks = {_stem(path): path for path in files if path.name.lower().endswith(MASK_ENDING)}
-    crops = CropFolder([path for path in files if not path.name.lower().endswith(MASK_ENDING)])
-    for stray in sorted(masks.keys() - {_stem(path) for path in crops.paths}):
+    paths = [path for path in files if not path.name.lower().endswith(MASK_ENDING)]
+    for stray in sorted(masks.keys() - set(map(_stem, paths))):
         raise InputError(f"{masks[stray]} is a mask, but no crop of that name lies beside it")
-    for path in track(crops.paths, "Reading crops"):
+    crops = CropFolder()
+    for path in track(paths, "Reading crops"):
+        relative = path.relative_to(folder)
+        crop = Crop(path, _taxon(relative, table))
+        if not crop.taxon.is_in(groups):
+            continue
         raw = read_raw(path, alpha=True)
         crops.white = max(crops.white, white_level(raw[..., :3] if raw.ndim == 3 else raw))
         if mask_path := masks.get(_stem(path)):
             pixels, mask = read_image(path), read_mask(mask_path)
-        elif raw.ndim == 3 and raw.shape[2] == 4 and not (raw[..., 3] == raw[..., 3].max(initial=1)).all():
+        elif _alpha_is_mask(path, raw):
             pixels, mask = to_rgb8(raw[..., :3]), raw[..., 3] > raw[..., 3].max() / 2
-        else:  # an alpha channel that hides nothing is no mask
+        else:
+            crops.unmasked.append(crop)
             continue
         _check_mask(mask_path or path, mask, pixels.shape)
-        window = grow(Instance.trimmed(mask).box, 2 * halo_width(thickness(mask)), mask.shape)
-        taxon = _taxon(path.relative_to(folder), table)
-        crops.individuals[path] = Individual(
-            pixels[slices(window)].copy(), mask[slices(window)].copy(), taxon
-        )
+        scale = magnification / (frepj.magnification(relative.parts[:-1]) or magnification)
+        crops.masked.append((crop, _individual(pixels, mask, scale, crop.taxon)))
     return crops
+
+
+def _alpha_is_mask(path: Path, raw: Image) -> bool:
+    """Not if it hides nothing, nor in FREPJ-Z's few PNGs that are named .jpg."""
+    if raw.ndim < 3 or raw.shape[2] < 4 or path.suffix.lower() in (".jpg", ".jpeg"):
+        return False
+    return not (raw[..., 3] == raw[..., 3].max(initial=1)).all()
+
+
+def _individual(pixels: Image, mask: Mask, scale: float, taxon: Taxon) -> Individual:
+    if scale != 1:
+        cover = resize(mask.astype(np.float32), scale)
+        pixels, mask = resize(pixels, scale), cover >= cover.max() / 2
+    window = slices(grow(Instance.trimmed(mask).box, 2 * halo_width(thickness(mask)), mask.shape))
+    return Individual(pixels[window].copy(), mask[window].copy(), taxon)
 
 
 def _stem(path: Path) -> str:

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from plankexp.data import rle
+from plankexp.data import frepj, rle
 from plankexp.data.coco import CocoImage, read_coco
-from plankexp.data.crops import read_crops
+from plankexp.data.crops import Crop, CropFolder, read_crops
 from plankexp.data.cutouts import Individual, cut_out, erase
 from plankexp.data.images import Image, list_images, read_image
 from plankexp.data.taxonomy import Taxon, read_taxonomy
@@ -38,42 +38,54 @@ class Photo:
 class Dataset:
     name: str
     made: bool  # drawn, not photographed
-    fingerprint: str  # of the content of every file in use
+    fingerprint: str  # of the content of its files, and the groups chosen
     individuals: list[Individual] = field(default_factory=list)  # pasted
-    crops: list[Path | Image] = field(default_factory=list)  # pre-trained on, with or without a mask
+    crops: list[Crop] = field(default_factory=list)  # pre-trained on; those of `individuals` first
     backgrounds: list[Image] = field(default_factory=list)
     validation: list[Photo] = field(default_factory=list)
     held_out: list[Individual] = field(default_factory=list)  # for validation PCIs, where photos are lacking
     validation_origin: str = "val.json"
     tests: dict[str, list[Photo]] = field(default_factory=dict)
+    test_files: dict[str, Path] = field(default_factory=dict)
 
 
 def as_image(source: Path | Image) -> Image:
     return read_image(source) if isinstance(source, Path) else source
 
 
-def load_dataset(root: Path) -> Dataset:
+def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 40) -> Dataset:
     """Read and check everything that a run will use. The layout is in docs/data.md."""
     if not root.is_dir():
         raise InputError(f"data.root: there is no folder {root}")
     entries = {path.name.lower(): path for path in sorted(root.iterdir())}
+    if frepj.FOLDER in entries:
+        entries.setdefault("individuals", entries[frepj.FOLDER])
     table = read_taxonomy(entries["taxonomy.csv"]) if "taxonomy.csv" in entries else {}
     splits, categories = _read_splits(entries)
     used = [entries[name] for name in (*splits, "taxonomy.csv") if name in entries]
     used += [photo.source for photos in splits.values() for photo in photos if isinstance(photo.source, Path)]
     for name in {"individuals", "backgrounds"} & entries.keys():
         used += list_images(entries[name])
-    dataset = Dataset(root.resolve().name, "made.txt" in entries, _fingerprint(root, used))
+    dataset = Dataset(root.resolve().name, "made.txt" in entries, _fingerprint(root, used, groups))
 
     train, dataset.validation = splits.get("train.json", []), splits.get("val.json", [])
-    dataset.tests = {entries[name].stem: splits[name] for name in splits if name.startswith("test")}
+    dataset.test_files = {entries[name].stem: entries[name] for name in splits if name.startswith("test")}
+    dataset.tests = {name: splits[path.name.lower()] for name, path in dataset.test_files.items()}
     if not dataset.validation and sum(bool(photo.truth.annotations) for photo in train) > 1:
         train, dataset.validation = _hold_out_photos(train)
         dataset.validation_origin = "photos held out of train.json"
     owners = _check_photos(splits)
-    _read_folders(dataset, entries, table, owners)
+    folder = entries.get("individuals")
+    crops = read_crops(folder, table, groups, magnification) if folder else CropFolder()
+    dataset.individuals = [individual for _, individual in crops.masked]
+    dataset.crops = [*(crop for crop, _ in crops.masked), *crops.unmasked]
+    if "backgrounds" in entries:
+        dataset.backgrounds = _read_backgrounds(entries["backgrounds"], crops.white, owners)
     taxa = [table.get(str(one["name"]).casefold()) or Taxon.of(str(one["name"]), one) for one in categories]
-    _harvest(dataset, train, taxa)
+    _harvest(dataset, train, taxa, groups)
+    for group in groups:
+        if not any(crop.taxon.is_in([group]) for crop in dataset.crops):
+            raise InputError(f"data.groups: no crop belongs to {group}")
     if not dataset.individuals:
         raise InputError(
             f"{root} has no animal to paste: it needs crops with masks in individuals/, "
@@ -110,8 +122,9 @@ def _locate(listing: Path, folders: Sequence[Path], image: CocoImage) -> Path:
     raise InputError(f"{listing} lists {image.name}, which is not in {folders[0]}")
 
 
-def _fingerprint(root: Path, files: Sequence[Path]) -> str:
-    return digest({path.as_posix().removeprefix(f"{root.as_posix()}/"): digest_file(path) for path in files})
+def _fingerprint(root: Path, files: Sequence[Path], groups: Sequence[str]) -> str:
+    hashes = {path.as_posix().removeprefix(f"{root.as_posix()}/"): digest_file(path) for path in files}
+    return digest([hashes, sorted(groups)])
 
 
 def _pixel_hash(image: Image) -> bytes:
@@ -133,22 +146,16 @@ def _check_photos(splits: Mapping[str, list[Photo]]) -> dict[bytes, str]:
     return {content: name for content, name in owners.items() if name != "train.json"}
 
 
-def _read_folders(
-    dataset: Dataset, entries: Mapping[str, Path], table: Mapping[str, Taxon], scored: Mapping[bytes, str]
-) -> None:
-    white = 0.0
-    if "individuals" in entries:
-        crops = read_crops(entries["individuals"], table)
-        dataset.individuals, white = list(crops.individuals.values()), crops.white
-        # Masked crops first, in step with `individuals`.
-        dataset.crops = [*crops.individuals, *(path for path in crops.paths if path not in crops.individuals)]
-    for path in list_images(entries["backgrounds"]) if "backgrounds" in entries else []:
-        dataset.backgrounds.append(read_image(path, white))
-        if owner := scored.get(_pixel_hash(dataset.backgrounds[-1])):
+def _read_backgrounds(folder: Path, white: float, scored: Mapping[bytes, str]) -> list[Image]:
+    backgrounds = []
+    for path in list_images(folder):
+        backgrounds.append(read_image(path, white))
+        if owner := scored.get(_pixel_hash(backgrounds[-1])):
             raise InputError(f"{path} is also in {owner}; a photo may serve only one")
+    return backgrounds
 
 
-def _harvest(dataset: Dataset, train: Sequence[Photo], taxa: Sequence[Taxon]) -> None:
+def _harvest(dataset: Dataset, train: Sequence[Photo], taxa: Sequence[Taxon], groups: Sequence[str]) -> None:
     """Take from the annotated photos whatever the folders did not give."""
     needs_individuals, needs_backgrounds = not dataset.individuals, not dataset.backgrounds
     cuts = []
@@ -158,13 +165,15 @@ def _harvest(dataset: Dataset, train: Sequence[Photo], taxa: Sequence[Taxon]) ->
         if needs_backgrounds:
             dataset.backgrounds.append(water)
         if needs_individuals:
-            cuts += cut_out(image, water, animals, crowds, taxa)
+            cuts += [
+                cut for cut in cut_out(image, water, animals, crowds, taxa) if cut[0].taxon.is_in(groups)
+            ]
     if cuts:
         # A taxon that is only ever seen overlapped is better pasted so than not at all.
         seen_clean = {cut.taxon.name for cut, clean in cuts if clean}
         cuts.sort(key=lambda entry: not entry[1] and entry[0].taxon.name in seen_clean)
         dataset.individuals = [cut for cut, clean in cuts if clean or cut.taxon.name not in seen_clean]
-        dataset.crops = [*(cut.pixels for cut, _ in cuts), *dataset.crops]
+        dataset.crops = [*(Crop(cut.pixels, cut.taxon) for cut, _ in cuts), *dataset.crops]
 
 
 def _hold_out(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:

@@ -64,9 +64,22 @@ def area(rle: Rle) -> int:
     return int(coco_mask.area(rle))
 
 
+def centres(rles: list[Rle]) -> NDArray[np.float64]:
+    """(N, 2) x, y of the boxes' centres."""
+    boxes = np.reshape(coco_mask.toBbox(rles) if rles else [], (-1, 4))
+    return boxes[:, :2] + boxes[:, 2:] / 2
+
+
+def overlaps(rles: list[Rle], others: list[Rle], crowds: list[bool]) -> NDArray[np.float64]:
+    """(N, M) IoU; with a crowd region, the share of the mask that lies in it."""
+    if not rles or not others:
+        return np.zeros((len(rles), len(others)))
+    return np.asarray(coco_mask.iou(rles, others, [int(crowd) for crowd in crowds]))
+
+
 def mostly_inside(rle: Rle, regions: list[Rle]) -> bool:
     """Whether half the mask or more lies in one of `regions`."""
-    return bool(regions) and bool(np.max(coco_mask.iou([rle], regions, [1] * len(regions))) >= 0.5)
+    return bool((overlaps([rle], regions, [True] * len(regions)) >= 0.5).any())
 
 
 def _compress(runs: list[int], size: tuple[int, int]) -> Rle:

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from plankexp.data import frepj
 from plankexp.errors import InputError
 
 RANKS = ("class", "order", "family", "genus", "species")
 DEFAULT_RANK = "family"
 UNNAMED = "plankton"
 
-_UNKNOWN = re.compile(r"|na|nan|unknown|-|\w\w\._unk.*", re.IGNORECASE)  # the last is FREPJ-Z's
+_UNKNOWN = re.compile(r"|na|nan|unknown|-|\w\w\._unk.*|.* sp\.?", re.IGNORECASE)  # `Fa._unk` is FREPJ-Z's
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,14 @@ class Taxon:
         """One folder `Class,Order,Family[,...]`, the same as nested folders, or else a plain label."""
         if not folders:
             return cls(UNNAMED)
-        fields = folders[-1].split(",") if folders[-1].count(",") >= 2 else folders
+        fields = frepj.mend(folders[-1].split(",")) if folders[-1].count(",") >= 2 else folders
         return cls.of(folders[-1], dict(zip(RANKS, fields)) if len(fields) >= 3 else {})
+
+    def is_in(self, groups: Sequence[str]) -> bool:
+        """Whether one of `groups` is its name at some rank. No groups means all."""
+        names = {name.casefold() for name in (self.name, *self.lineage.values())}
+        wanted = {group.casefold() for group in groups}
+        return not groups or bool(names & (wanted | {frepj.GROUPS.get(group) for group in wanted}))
 
     def label(self, rank: str) -> str:
         """The name at `rank`; for an animal not identified that far, the nearest name above it."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from plankexp.files import atomic
+from plankexp.files import atomic, spreadsheet_text
 from plankexp.instances import Instance, Instances
 
 PIXEL_COLUMNS = ("x_px", "y_px", "x0_px", "y0_px", "x1_px", "y1_px", "area_px", "equivalent_diameter_px")
@@ -50,10 +50,10 @@ def write_objects(
         writer = csv.writer(file)
         writer.writerow(columns)
         for number, (name, animal) in enumerate(animals, 1):
-            labels = (_as_text(name), number, _as_text(classes[animal.label]), round(animal.score, 4))
+            labels = (
+                spreadsheet_text(name),
+                number,
+                spreadsheet_text(classes[animal.label]),
+                round(animal.score, 4),
+            )
             writer.writerow([*labels, *measure(animal, um_per_px).values()])
-
-
-def _as_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

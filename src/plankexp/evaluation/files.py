@@ -5,11 +5,16 @@ from pathlib import Path, PurePosixPath
 
 from plankexp.data.coco import CocoImage, read_coco
 from plankexp.errors import InputError
-from plankexp.evaluation.scores import Scores, score
+from plankexp.evaluation.scores import Pair, Scores, score
 
 
 def evaluate(truth: Path | str, predictions: Path | str) -> Scores:
-    """Images are matched by file name. Counts use the threshold that `predict` recorded, if there is one."""
+    """Counts use the threshold that `predict` recorded, if there is one."""
+    return score(*read_pairs(truth, predictions))
+
+
+def read_pairs(truth: Path | str, predictions: Path | str) -> tuple[list[Pair], float]:
+    """The images, matched by file name, and the threshold for counts."""
     true = read_coco(Path(truth))
     if not true.images:
         raise InputError(f"{truth} lists no images")
@@ -24,7 +29,7 @@ def evaluate(truth: Path | str, predictions: Path | str) -> Scores:
             raise InputError(f"{found.name} in {predictions} could be several images of {truth}")
         taken.add(found.name)
         pairs.append((image, found))
-    return score(pairs, float(predicted.info.get("count_threshold", 0)))
+    return pairs, float(predicted.info.get("count_threshold", 0))
 
 
 def _match(image: CocoImage, namesakes: Sequence[CocoImage], source: Path | str) -> CocoImage:

@@ -18,7 +18,7 @@ def score(pairs: Sequence[Pair], threshold: float = 0) -> Scores:
     """AP over all predictions, and counts of those scoring at least `threshold`. An undefined AP is None."""
     true, found = _counts(pairs, np.array([threshold]))
     return {
-        **_average_precision(pairs),
+        **Matches(pairs).average_precision(range(len(pairs))),
         "count_error": float(_count_error(true, found)[0]),
         "true_count": int(true.sum()),
         "predicted_count": int(found.sum()),
@@ -61,13 +61,30 @@ def _count_error(true: NDArray[Any], found: NDArray[Any]) -> NDArray[Any]:
     return (np.abs(found - true) / np.maximum(true, 1)).mean(0)
 
 
-def _average_precision(pairs: Sequence[Pair]) -> Scores:
-    truth, predictions = (_as_coco([pair[side] for pair in pairs], stated_areas=side == 0) for side in (0, 1))
-    evaluator = COCOeval_faster(truth, predictions, "segm", print_function=lambda *_: None)
-    # COCO's own limit of 100 objects an image would cap the recall on a crowded scan.
-    evaluator.params.maxDets = [max(1, *(len(found.annotations) for _, found in pairs))]
-    evaluator.evaluate()
-    evaluator.accumulate()
+class Matches:
+    """Predictions matched to the truth once, so that AP can be had for any selection of the images."""
+
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        truth, found = (_as_coco([pair[side] for pair in pairs], stated_areas=side == 0) for side in (0, 1))
+        self.evaluator = COCOeval_faster(
+            truth, found, "segm", print_function=lambda *_: None, separate_eval=True
+        )
+        # COCO's own limit of 100 objects an image would cap the recall on a crowded scan.
+        self.evaluator.params.maxDets = [max(1, *(len(image.annotations) for _, image in pairs))]
+        self.evaluator.evaluate()
+        self.count, self.matched = len(pairs), list(self.evaluator._evalImgs_cpp)  # by size class, then image
+
+    def average_precision(self, selection: Sequence[int]) -> Scores:
+        """`selection` has as many indices as there are images, and may repeat some."""
+        starts = range(0, len(self.matched), self.count)
+        self.evaluator._evalImgs_cpp = [
+            self.matched[start + index] for start in starts for index in selection
+        ]
+        self.evaluator.accumulate()
+        return _summarise(self.evaluator)
+
+
+def _summarise(evaluator: COCOeval_faster) -> Scores:
     precision = evaluator.eval["precision"][:, :, 0, :, 0]  # (IoU thresholds, recalls, size classes)
     parts = {
         "mAP": precision[..., 0],

@@ -11,7 +11,7 @@ from timm.models import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from plankexp.errors import InputError
+from plankexp.errors import InputError, first_line
 from plankexp.settings import BackboneSettings
 
 TAPS = (5, 8, 16, 24)  # the paper's blocks, out of 24; other depths keep the proportions
@@ -48,6 +48,10 @@ class Backbone(nn.Module):
         pixels = self.normalise(self.fit_patches(images))
         maps = self.vit.forward_intermediates(pixels, blocks, norm=True, intermediates_only=True)
         return [maps[blocks.index(tap)] for tap in self.taps]
+
+    def embed(self, images: Tensor) -> Tensor:
+        """(B, width): the mean of the last block's patches."""
+        return self(images)[-1].mean((2, 3))
 
     def encode_visible(self, images: Tensor, visible: Tensor) -> Tensor:
         """Tokens (B, V, width) of the patches `visible` (B, V); the others never enter the network."""
@@ -95,9 +99,8 @@ def _create_vit(settings: BackboneSettings) -> VisionTransformer:
     try:
         vit = timm.create_model(name, pretrained=settings.pretrained, **options)
     except Exception as error:  # timm, the hub client and safetensors each raise their own
-        reason = (str(error).splitlines() or [type(error).__name__])[0]
         raise InputError(
-            f"cannot load backbone {name} ({reason}); with no network, copy model.safetensors from "
+            f"cannot load backbone {name} ({first_line(error)}); if offline, copy model.safetensors from "
             f"huggingface.co/timm/{name} and set backbone.weights to that file"
         ) from error
     if not isinstance(vit, VisionTransformer) or vit.pos_embed is None:

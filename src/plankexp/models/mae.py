@@ -16,6 +16,7 @@ class Reconstruction(NamedTuple):
     patches: Tensor  # (B, N, 3 * patch²) the true pixels
     hidden: Tensor  # (B, H) the patches that the encoder did not see
     predicted: Tensor  # (B, H, 3 * patch²) those patches, in the units of the loss
+    encoded: Tensor  # (B, N - H, width) the encoder's view of the others
 
 
 class MaskedAutoencoder(nn.Module):
@@ -37,12 +38,14 @@ class MaskedAutoencoder(nn.Module):
         side = images.shape[2] // self.backbone.patch
         shown = min(max(1, int(count * (1 - self.settings.mask_ratio))), count - 1)
         order = torch.rand(batch, count, device=images.device).argsort(1)
-        encoded = self.embed(self.backbone.encode_visible(images, order[:, :shown]))
+        encoded = self.backbone.encode_visible(images, order[:, :shown])
         # Attention ignores order, so tokens stay shuffled and each gets its own position.
-        sequence = torch.cat([encoded, self.mask_embedding.expand(batch, count - shown, -1)], dim=1)
+        sequence = torch.cat(
+            [self.embed(encoded), self.mask_embedding.expand(batch, count - shown, -1)], dim=1
+        )
         at = sine_positions(side * cell_centres(side, side, images.device), sequence.shape[2])
         predicted = self.pixels(self.decoder(sequence + at[order])[:, shown:])
-        return Reconstruction(patches, order[:, shown:], predicted.float())
+        return Reconstruction(patches, order[:, shown:], predicted.float(), encoded)
 
     def loss(self, result: Reconstruction) -> Tensor:
         target, mean, spread = self._targets(result)

@@ -1,11 +1,11 @@
 """What training and prediction ask of any segmentation network."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from plankexp.models.backbone import Backbone
+from plankexp.settings import ResNetSettings
 
 MIN_SCORE = 0.05  # networks report nothing below this; AP gains nothing from less
 
@@ -22,7 +22,11 @@ class Detections(NamedTuple):
 class Segmenter(nn.Module, ABC):
     """Images are (B, 3, S, S) RGB in [0, 1], with S a multiple of 32."""
 
-    backbone: Backbone
+    backbone: Any  # the ViT or a ResNet; it learns at its own rate
+    skips_parameters = False  # whether a step can leave a weight without a gradient
+
+    def load_published(self, resnet: ResNetSettings) -> None:
+        """Start a ResNet model from COCO or ImageNet weights. A ViT comes with its own."""
 
     @abstractmethod
     def losses(self, images: Tensor, masks: Tensor, labels: Tensor, valid: Tensor) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -14,7 +15,16 @@ from plankexp.models.backbone import Backbone
 from plankexp.models.plankformer.network import PlankFormer
 from plankexp.models.seeded.network import Seeded
 from plankexp.models.segmenter import Segmenter
-from plankexp.settings import BackboneSettings, ModelSettings, Section, SeededSettings, Share
+from plankexp.settings import (
+    BackboneSettings,
+    Mask2FormerSettings,
+    MaskRcnnSettings,
+    ModelSettings,
+    ResNetSettings,
+    Section,
+    SeededSettings,
+    Share,
+)
 from plankexp.tiling import Tiling
 
 FORMAT_VERSION = 1
@@ -24,7 +34,8 @@ class ModelCard(Section):
     """All that prediction needs besides the weights."""
 
     format_version: int = FORMAT_VERSION
-    backbone: BackboneSettings
+    backbone: BackboneSettings  # for the ViT models
+    resnet: ResNetSettings  # for the baselines
     model: ModelSettings
     classes: list[str]
     tiling: Tiling
@@ -32,10 +43,38 @@ class ModelCard(Section):
     made_data: bool = False
 
 
-def build_segmenter(card: ModelCard, backbone: Backbone) -> Segmenter:
-    if isinstance(card.model, SeededSettings):
-        return Seeded(backbone, len(card.classes), card.model)
-    return PlankFormer(backbone, len(card.classes), card.model)
+def starting_segmenter(card: ModelCard, seed: int) -> Segmenter:
+    """A network to train, with the published weights that the card names."""
+    network = _build(card, seed)
+    if card.resnet.init != "random":
+        network.load_published(card.resnet)
+    return network
+
+
+def _build(card: ModelCard, seed: int = 0) -> Segmenter:
+    model, classes = card.model, len(card.classes)
+    torch.manual_seed(seed)
+    if model.name in ("seeded", "plankformer"):
+        backbone = Backbone(card.backbone)
+        torch.manual_seed(seed)  # the head starts the same whatever the backbone drew
+    # The baselines' libraries take a second or two to import.
+    match model:
+        case SeededSettings():
+            return Seeded(backbone, classes, model)
+        case Mask2FormerSettings(name="plankformer"):
+            return PlankFormer(backbone, classes, model)
+        case Mask2FormerSettings():
+            from plankexp.models.baselines.mask2former import Mask2FormerR50
+
+            return Mask2FormerR50(card.resnet, classes, model)
+        case MaskRcnnSettings():
+            from plankexp.models.baselines.maskrcnn import MaskRcnn
+
+            return MaskRcnn(card.resnet, classes, model, card.tiling.size)
+        case _:
+            from plankexp.models.baselines.unet import Unet
+
+            return Unet(card.resnet, classes, model)
 
 
 def save_weights(path: Path, module: nn.Module, metadata: dict[str, str] | None = None) -> None:
@@ -46,7 +85,8 @@ def save_weights(path: Path, module: nn.Module, metadata: dict[str, str] | None 
 
 def save_model(path: Path, network: Segmenter, card: ModelCard) -> None:
     # Where the first weights came from is of no use later, and may be a private path.
-    save_weights(path, network, {"plankexp": card.model_dump_json(exclude={"backbone": {"weights"}})})
+    description = card.model_dump_json(exclude={"backbone": {"weights"}, "resnet": {"files"}})
+    save_weights(path, network, {"plankexp": description})
 
 
 def load_model(path: Path) -> tuple[Segmenter, ModelCard]:
@@ -59,7 +99,9 @@ def load_model(path: Path) -> tuple[Segmenter, ModelCard]:
             if description["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer plankexp; upgrade to open it")
             card = ModelCard.model_validate(description)
-            network = build_segmenter(card, Backbone(card.backbone.model_copy(update={"pretrained": False})))
+            random = card.backbone.model_copy(update={"pretrained": False})
+            with torch.random.fork_rng([]):
+                network = _build(card.model_copy(update={"backbone": random}))
             network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
     except (SafetensorError, ValidationError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or is not a plankexp model") from error

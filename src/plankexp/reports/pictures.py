@@ -1,6 +1,7 @@
 """Outlines on photos, contact sheets and curves, as RGB arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import ceil
 
 import cv2
 import numpy as np
@@ -18,7 +19,6 @@ COLOURS = [
     (255, 105, 150),
     (0, 210, 200),
 ]
-TRUTH_COLOUR = (255, 255, 0)
 SHIFT = 4  # fractional bits in OpenCV's drawing
 
 
@@ -26,21 +26,16 @@ def outlined(image: Image, found: Instances, truth: Instances | None = None) -> 
     """Each animal in its own colour. With `truth`, its outlines go on a second copy, to the left."""
     scale = min(1, MAX_SIDE / max(image.shape[:2]))
     picture = resize(image, scale)
-    panels = []
-    if truth is not None:
-        panels.append(_draw(picture.copy(), truth, scale, [TRUTH_COLOUR]))
-    return np.hstack([*panels, _draw(picture, found, scale, COLOURS)])
+    return np.hstack([_draw(picture.copy(), one, scale) for one in (truth, found) if one is not None])
 
 
-def _draw(
-    picture: Image, animals: Iterable[Instance], scale: float, colours: Sequence[tuple[int, ...]]
-) -> Image:
+def _draw(picture: Image, animals: Iterable[Instance], scale: float) -> Image:
     thickness = 1 + (max(picture.shape[:2]) > 1000)
     for index, animal in enumerate(animals):
         contours, _ = cv2.findContours(animal.mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         corner = np.array([animal.x, animal.y]) + 0.5
         lines = [(((contour + corner) * scale - 0.5) * 2**SHIFT).astype(np.int32) for contour in contours]
-        cv2.polylines(picture, lines, True, colours[index % len(colours)], thickness, cv2.LINE_AA, SHIFT)
+        cv2.polylines(picture, lines, True, COLOURS[index % len(COLOURS)], thickness, cv2.LINE_AA, SHIFT)
     return picture
 
 
@@ -69,8 +64,11 @@ def plot_curves(stages: Mapping[str, Mapping[str, Mapping[int, float]]]) -> Imag
         for prefix, title in (("loss", "losses"), ("val_", "validation"))
         if (chosen := {name: curve for name, curve in curves.items() if name.startswith(prefix)})
     }
-    figure = Figure((4.4 * len(panels), 3.2), dpi=110, layout="constrained")
-    for axes, (title, curves) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items()):
+    columns = min(len(panels), 3)
+    rows = ceil(len(panels) / columns)
+    figure = Figure((4.4 * columns, 3.2 * rows), dpi=110, layout="constrained")
+    for position, (title, curves) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, position)
         for name, curve in curves.items():
             axes.plot(*zip(*sorted(curve.items())), marker="o" if len(curve) < 12 else "", label=name)
         axes.set(title=title, xlabel="step")

@@ -12,6 +12,7 @@ from plankexp.errors import InputError
 from plankexp.files import write_text
 
 CONFIG, METRICS, MODEL, REPORT = "config.yaml", "metrics.json", "model.safetensors", "report.html"
+EFFORT, PREDICTIONS = "effort.json", "predictions"
 
 # These change where and how a run is watched, not what it computes. The data counts by its content.
 INCIDENTAL = (
@@ -37,9 +38,9 @@ def is_finished(folder: Path, config: Mapping[str, Any]) -> bool:
     """Whether `folder` holds this run, complete. Refuses a folder that holds other work."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"out: {folder} is a file, not a folder")
-    recorded = _recorded(folder)
+    recorded = recorded_config(folder)
     if recorded is None:
-        for name in (CONFIG, METRICS, MODEL, REPORT, "checkpoints", "pictures", "predictions"):
+        for name in (CONFIG, METRICS, MODEL, REPORT, "checkpoints", "pictures", PREDICTIONS):
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} that is not from a run; choose another out")
         return False
@@ -57,7 +58,7 @@ def is_finished(folder: Path, config: Mapping[str, Any]) -> bool:
     return (folder / METRICS).exists()
 
 
-def _recorded(folder: Path) -> dict[str, Any] | None:
+def recorded_config(folder: Path) -> dict[str, Any] | None:
     try:
         config = yaml.safe_load((folder / CONFIG).read_bytes())
     except (FileNotFoundError, yaml.YAMLError):

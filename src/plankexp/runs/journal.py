@@ -17,7 +17,9 @@ Curves = dict[str, dict[int, float]]  # values by name, then by step
 
 
 @contextmanager
-def wandb_run(settings: WandbSettings, folder: Path, config: dict[str, Any]) -> Iterator[Any]:
+def wandb_run(
+    settings: WandbSettings, folder: Path, config: dict[str, Any], group: str | None = None
+) -> Iterator[Any]:
     """One W&B run, marked as failed if the block raises. Offline unless the user is logged in."""
     mode = os.environ.get("WANDB_MODE", "auto") if settings.mode == "auto" else settings.mode
     if mode == "disabled":
@@ -31,6 +33,7 @@ def wandb_run(settings: WandbSettings, folder: Path, config: dict[str, Any]) -> 
         project=settings.project,
         entity=settings.entity,
         name=folder.resolve().name,
+        group=group,
         dir=folder,
         config=config,
         mode="online" if online else "offline",
@@ -47,6 +50,13 @@ class Journal(Logger):
         self.stage, self.folder, self.run = stage, folder, run
         if run is not None:
             run.define_metric(f"{stage}/*", step_metric=f"{stage}/step")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "run": None}  # a W&B run cannot leave its machine
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoints" / "last.ckpt"
 
     @property
     def name(self) -> str:
@@ -68,7 +78,7 @@ class Journal(Logger):
 
     @rank_zero_only
     def log_picture(self, name: str, picture: Image, step: int) -> None:
-        write_image(self.picture_path(name), picture)
+        write_image(self.folder / "pictures" / f"{name}.jpg", picture)
         self.send_picture(name, picture, step)
 
     def send_picture(self, name: str, picture: Image, step: int) -> None:
@@ -77,8 +87,8 @@ class Journal(Logger):
 
             self._send({name: wandb.Image(picture, file_type="jpg")}, step)
 
-    def picture_path(self, name: str) -> Path:
-        return self.folder / "pictures" / f"{name}.jpg"
+    def pictures(self) -> dict[str, Path]:
+        return {path.stem: path for path in sorted(self.folder.glob("pictures/*.jpg"))}
 
     def curves(self) -> Curves:
         """Steps that were repeated after a resume keep their last value."""
@@ -95,7 +105,7 @@ class Journal(Logger):
         return curves
 
     def steps_done(self) -> int:
-        return max(self.curves()["steps_done"])
+        return max(self.curves()["seconds"])  # logged once, when training ends
 
     def _send(self, values: Mapping[str, Any], step: int | None) -> None:
         if self.run is not None:

@@ -1,20 +1,22 @@
 """From settings to what a job trains on."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
+from plankexp.data.cutouts import Individual
 from plankexp.data.dataset import Dataset, Photo, load_dataset
 from plankexp.data.demo import write_demo
-from plankexp.data.images import write_image
-from plankexp.data.taxonomy import labels_at
+from plankexp.data.images import Image
+from plankexp.data.taxonomy import DEFAULT_RANK, labels_at
 from plankexp.files import digest
-from plankexp.pci.export import as_photos, export_coco, paint
+from plankexp.pci.export import as_photos
 from plankexp.pci.painter import Painter
-from plankexp.reports.pictures import pci_sheet
 from plankexp.settings import Settings
 from plankexp.tiling import Tiling, choose_tiling
 
@@ -32,24 +34,20 @@ class Materials:
     @classmethod
     def gather(cls, settings: Settings) -> "Materials":
         root = settings.data.root
-        dataset = load_dataset(_demo(settings) if root is None else Path(root).expanduser())
+        folder = _demo(settings) if root is None else Path(root).expanduser()
+        dataset = load_dataset(folder, settings.data.groups, settings.data.magnification)
+        if settings.pci.per_class:
+            dataset.individuals = _some_of_each(dataset.individuals, settings.pci.per_class)
         classes, labels = labels_at([one.taxon for one in dataset.individuals], settings.pci.rank)
         lengths, thicknesses = zip(*((one.length, one.thickness) for one in dataset.individuals))
         return cls(
             settings, dataset, classes, labels, choose_tiling(lengths, thicknesses, **dict(settings.tiling))
         )
 
-    def painter(self) -> Painter:
-        data, settings = self.dataset, self.settings
+    def painter(self, generated: Sequence[Image] = ()) -> Painter:
+        individuals, backgrounds = self.dataset.individuals, [*self.dataset.backgrounds, *generated]
         return Painter(
-            data.individuals, self.labels, data.backgrounds, settings.pci, self.tiling, settings.seed
-        )
-
-    def export_pcis(self, folder: Path, count: int) -> None:
-        painter = self.painter()
-        export_coco(painter, self.classes, count, folder)
-        write_image(
-            folder / "preview.png", pci_sheet(paint(painter, number) for number in range(min(count, 16)))
+            individuals, self.labels, backgrounds, self.settings.pci, self.tiling, self.settings.seed
         )
 
     def validation(self) -> list[Photo]:
@@ -62,6 +60,14 @@ class Materials:
             data.held_out, [0] * len(data.held_out), data.backgrounds, plain, self.tiling, 2**32
         )
         return as_photos(painter, VALIDATION_PCIS)
+
+
+def _some_of_each(individuals: Sequence[Individual], limit: int) -> list[Individual]:
+    """Up to `limit` of each family: the same ones at every rank and seed, so that runs stay comparable."""
+    families: dict[str, list[Individual]] = {}
+    for index in np.random.default_rng(0).permutation(len(individuals)):
+        families.setdefault(individuals[index].taxon.label(DEFAULT_RANK), []).append(individuals[index])
+    return [individual for family in families.values() for individual in family[:limit]]
 
 
 def _demo(settings: Settings) -> Path:

@@ -1,78 +1,91 @@
-"""Pre-training as a cached stage, shared by every job with the same crops and pre-training settings."""
+"""Pre-training the backbone on crops, as a cached stage."""
 
-import shutil
-from collections.abc import Mapping
+from collections.abc import Sequence
 from copy import deepcopy
-from functools import partial
 from math import ceil
-from typing import Any
 
-from filelock import FileLock
-from lightning import LightningDataModule
+import torch
 from safetensors.torch import load_file
+from torch import Tensor
 
 from plankexp.data.augment import AugmentedCrops
-from plankexp.data.images import read_image
+from plankexp.data.crops import Crop
 from plankexp.data.stream import StreamDataModule
-from plankexp.files import digest, digest_file
+from plankexp.data.taxonomy import DEFAULT_RANK, labels_at
+from plankexp.errors import InputError
+from plankexp.files import digest_file
 from plankexp.models.backbone import Backbone
+from plankexp.models.classifier import Classifier
 from plankexp.models.mae import MaskedAutoencoder
+from plankexp.models.moco import MoCo
 from plankexp.models.store import save_weights
-from plankexp.progress import console
-from plankexp.runs.fitting import Stage, count_devices
+from plankexp.models.urfound import UrFound, sentences
+from plankexp.runs.cache import Cache
 from plankexp.runs.journal import Journal
-from plankexp.runs.materials import Materials
-from plankexp.settings import MaeSettings
+from plankexp.runs.stage import Stage
+from plankexp.settings import MaeSettings, MocoSettings, PretextSettings, Settings, UrFoundSettings
 from plankexp.tasks.base import Task
+from plankexp.tasks.classification import ClassificationTask
 from plankexp.tasks.mae import MaeTask
-
-# Limits and intervals under `trainer` are the segmenter's; only these describe the machine.
-SHARED_ARGUMENTS = ("accelerator", "devices", "strategy", "precision", "deterministic", "benchmark")
-WATCHING_ARGUMENTS = ("log_every_n_steps", "enable_progress_bar")
+from plankexp.tasks.moco import MocoTask
+from plankexp.tasks.urfound import UrFoundTask
 
 
-def pretrain(
-    backbone: Backbone, materials: Materials, mae: MaeSettings, trainer: Mapping[str, Any], run: Any
-) -> Journal:
-    """Give `backbone` pre-trained weights, from the cache if they are there. Returns that stage's journal."""
-    settings = materials.settings
-    arguments = {name: trainer[name] for name in SHARED_ARGUMENTS + WATCHING_ARGUMENTS if name in trainer}
-    devices = count_devices(arguments)
-    steps = ceil(mae.epochs * len(materials.dataset.crops) / (mae.batch_size * devices))
-    arguments["max_steps"] = min(steps, mae.max_steps or steps)
-    start = settings.backbone.model_dump() | {
-        "weights": settings.backbone.weights and digest_file(settings.backbone.weights)
-    }
-    key = [
-        mae.model_dump(),
-        start,
-        materials.dataset.fingerprint,
-        settings.seed,
-        devices,
-        trainer["precision"],
-    ]
-    folder = settings.cache_folder / f"mae-{digest(key)}"
-    folder.mkdir(parents=True, exist_ok=True)
-    journal, encoder = Journal("mae", folder, run), folder / "encoder.safetensors"
-    with FileLock(folder / ".lock"):  # a job that comes second waits, then reuses
-        if encoder.exists():
-            console.print(f"Reusing the pre-training in {folder}")
-            journal.send_picture("reconstructions", read_image(journal.picture_path("reconstructions")), 0)
-        else:
-            stage = Stage(
-                "Pre-training", partial(_build, backbone, materials, mae), arguments, journal, settings.seed
-            )
-            stage.run()
-            network = MaskedAutoencoder(backbone, mae)
-            network.load_state_dict(load_file(stage.result))
-            save_weights(encoder, network.backbone)
-            shutil.rmtree(stage.checkpoint.parent)
-    backbone.load_state_dict(load_file(encoder))  # strict: no weight is missing or left over
-    return journal
+class Pretraining:
+    """Making one checks that the task suits the crops, which `fingerprint` stands for."""
+
+    def __init__(
+        self, crops: Sequence[Crop], fingerprint: str, pretext: PretextSettings, settings: Settings
+    ) -> None:
+        self.crops, self.pretext, self.settings = crops, pretext, settings
+        self.labels = _labels(crops, pretext)
+        file = settings.backbone.weights
+        start = settings.backbone.model_dump() | {"weights": file and digest_file(file)}
+        self.key = {"pretrain": pretext.model_dump(), "backbone": start, "data": fingerprint}
+
+    def apply(self, backbone: Backbone, cache: Cache) -> Journal:
+        """Give `backbone` the pre-trained weights. Returns the stage's journal."""
+        journal = cache.stage(
+            self.pretext.name, self.key, lambda journal: self._train(backbone, cache, journal)
+        )
+        # Strict: no weight is missing or left over.
+        backbone.load_state_dict(load_file(journal.folder / "encoder.safetensors"))
+        return journal
+
+    def _train(self, backbone: Backbone, cache: Cache, journal: Journal) -> None:
+        pretext, seed = self.pretext, self.settings.seed
+        torch.manual_seed(seed)
+        task = self._task(deepcopy(backbone))
+        views = 2 if isinstance(pretext, MocoSettings) else 1
+        batches = AugmentedCrops(self.crops, self.labels, views, pretext.size, seed)
+        data = StreamDataModule(batches, pretext.batch_size, self.settings.data.workers)
+        steps = ceil(pretext.epochs * len(self.crops) / (pretext.batch_size * cache.ranks))
+        Stage(
+            "Pre-training", task, data, cache.arguments(min(steps, pretext.max_steps or steps)), journal
+        ).run()
+        save_weights(journal.folder / "encoder.safetensors", task.network.backbone)
+
+    def _task(self, backbone: Backbone) -> Task:
+        pretext, seed, outputs = self.pretext, self.settings.seed, int(self.labels.max()) + 1
+        match pretext:
+            case UrFoundSettings():
+                return UrFoundTask(UrFound(backbone, pretext, outputs), seed)
+            case MaeSettings():
+                return MaeTask(MaskedAutoencoder(backbone, pretext), seed)
+            case MocoSettings():
+                return MocoTask(MoCo(backbone, pretext), seed)
+            case _:
+                return ClassificationTask(Classifier(backbone, outputs), pretext.optim, seed)
 
 
-def _build(backbone: Backbone, materials: Materials, mae: MaeSettings) -> tuple[Task, LightningDataModule]:
-    settings = materials.settings
-    crops = AugmentedCrops(materials.dataset.crops, mae.size, settings.seed)
-    task = MaeTask(MaskedAutoencoder(deepcopy(backbone), mae), settings.seed)
-    return task, StreamDataModule(crops, mae.batch_size, settings.data.workers)
+def _labels(crops: Sequence[Crop], pretext: PretextSettings) -> Tensor:
+    """By family whatever `pci.rank` is, so that runs at several ranks share one pre-training."""
+    taxa = [crop.taxon for crop in crops]
+    if isinstance(pretext, UrFoundSettings):
+        return sentences(taxa)
+    families, labels = labels_at(taxa, DEFAULT_RANK)
+    if pretext.name == "classification" and len(families) < 2:
+        raise InputError(
+            f"pretrain=classification needs two families or more, but every crop is {families[0]}"
+        )
+    return torch.tensor(labels)

@@ -1,5 +1,6 @@
 """After training: the threshold from the validation photos, then the test sets and the report."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from plankexp.instances import Instances
 from plankexp.progress import console, track
 from plankexp.reports.html import MAX_FIGURES, Figure, write_report
 from plankexp.reports.pictures import outlined, plot_curves
-from plankexp.runs.folder import REPORT
+from plankexp.runs.folder import PREDICTIONS, REPORT
 from plankexp.runs.journal import Journal
 from plankexp.runs.materials import Materials
 from plankexp.tasks.metric import headline
@@ -43,7 +44,7 @@ def test_and_report(
     validation: Scores,
     journals: Sequence[Journal],
     config: Mapping[str, Any],
-    seconds: float,
+    effort: Mapping[str, float],
 ) -> dict[str, Scores]:
     """`journals` starts with the segmenter's, in the run's folder."""
     card, data, journal = predictor.card, materials.dataset, journals[0]
@@ -54,7 +55,8 @@ def test_and_report(
         console.print(f"{name}{' (made data)' if data.made else ''}: {describe(metrics[name])}")
         named = [(photo.truth.name, one) for photo, one in zip(photos, found)]
         info = {"count_threshold": card.threshold}
-        write_coco(journal.folder / "predictions" / f"{name}.json", named, card.classes, info)
+        write_coco(journal.folder / PREDICTIONS / f"{name}.json", named, card.classes, info)
+        shutil.copyfile(data.test_files[name], journal.folder / PREDICTIONS / f"{name}.truth.json")
         galleries[name] = [
             _compare(photo, one.above(card.threshold)) for photo, one in zip(photos[:MAX_FIGURES], found)
         ]
@@ -62,20 +64,15 @@ def test_and_report(
         journal.log_picture(f"{name}_outlines", picture, journal.steps_done())
         if journal.run is not None:
             journal.run.summary.update({f"{name}/{key}": value for key, value in metrics[name].items()})
-    shown = {
-        name: Figure.of(read_image(path), name)
-        for stage in journals
-        for name in ("pcis", "reconstructions", "val_outlines")
-        if (path := stage.picture_path(name)).exists()
-    }
+    pictures = {name: path for stage in journals for name, path in stage.pictures().items()}
+    shown = {name: Figure.of(read_image(path), name) for name, path in pictures.items()}
     write_report(
         journal.folder / REPORT,
         "run.html",
         data=data,
         card=card,
         config=config,
-        minutes=seconds / 60,
-        steps=journal.steps_done(),
+        effort=effort,
         metrics=metrics,
         validation=validation,
         galleries=galleries,

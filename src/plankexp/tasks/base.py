@@ -19,6 +19,7 @@ LAST_STRETCH = 0.3  # share of a time limit over which the rate is brought to 0
 def rate_factor(step: int, steps: int, settings: OptimSettings) -> float:
     progress = step / steps
     decay = {
+        "constant": 1,
         "linear": 1 - progress,
         "cosine": (1 + math.cos(math.pi * progress)) / 2,
         "step": 0.1 ** sum(step >= round(drop * steps) for drop in STEP_DROPS),
@@ -26,33 +27,35 @@ def rate_factor(step: int, steps: int, settings: OptimSettings) -> float:
     return min((step + 1) / max(settings.warmup * steps, 1), decay)
 
 
-def parameter_groups(network: nn.Module, settings: OptimSettings) -> list[dict[str, Any]]:
-    """Backbone or head, with weight decay or without (biases, norms, tokens and embeddings)."""
-    groups: dict[tuple[bool, bool], list[Tensor]] = {}
-    for name, parameter in network.named_parameters():
-        decays = parameter.ndim > 1 and not name.endswith(("_embedding", "pos_embed", "_token"))
-        groups.setdefault((name.startswith("backbone."), decays), []).append(parameter)
-    return [
-        {
-            "params": parameters,
-            "lr": settings.lr * (settings.backbone_lr_scale if in_backbone else 1),
-            "weight_decay": settings.weight_decay * decays,
-        }
-        for (in_backbone, decays), parameters in groups.items()
-    ]
-
-
 class Task(LightningModule):
+    skips_parameters = False  # DDP must be told if a step can leave a weight without a gradient
+
     def __init__(self, network: nn.Module, optim: OptimSettings, seed: int) -> None:
         super().__init__()
         self.network: Any = network
         self.optim, self.seed = optim, seed
 
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Backbone or not, with weight decay or without (biases, norms, tokens and embeddings)."""
+        backbone = set(self.network.backbone.parameters()) if hasattr(self.network, "backbone") else set()
+        groups: dict[tuple[bool, bool], list[Tensor]] = {}
+        for name, parameter in self.network.named_parameters():
+            decays = parameter.ndim > 1 and not name.endswith(("_embedding", "pos_embed", "_token"))
+            if parameter.requires_grad:
+                groups.setdefault((parameter in backbone, decays), []).append(parameter)
+        return [
+            {
+                "params": parameters,
+                "lr": self.optim.lr * (self.optim.backbone_lr_scale if in_backbone else 1),
+                "weight_decay": self.optim.weight_decay * decays,
+            }
+            for (in_backbone, decays), parameters in groups.items()
+        ]
+
     def configure_optimizers(self) -> Any:
-        groups = parameter_groups(self.network, self.optim)
         # A fused optimiser undoes float16's loss scaling itself, too late for clipping.
         fused = self.trainer.precision != "16-mixed" and self.device.type in ("cpu", "cuda")
-        optimizer = torch.optim.AdamW(groups, betas=self.optim.betas, fused=fused)
+        optimizer = torch.optim.AdamW(self.parameter_groups(), betas=self.optim.betas, fused=fused)
         # A lambda, because the scheduler would put a bound method's attributes in checkpoints.
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self._rate_factor(step))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
@@ -60,11 +63,15 @@ class Task(LightningModule):
     def _rate_factor(self, step: int) -> float:
         """On a machine too slow to finish within `trainer.max_time`, the rate still ends at 0."""
         factor = rate_factor(step, self.trainer.max_steps, self.optim)
-        for timer in self.trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(timer, Timer) and (left := timer.time_remaining()) is not None:
-                share_left = max(left, 0) / (left + timer.time_elapsed())
-                factor = self.trainer.strategy.broadcast(min(factor, share_left / LAST_STRETCH))
-        return factor
+        if (left := self.timer.time_remaining()) is None:
+            return factor
+        share_left = max(left, 0) / (left + self.timer.time_elapsed())
+        return self.trainer.strategy.broadcast(min(factor, share_left / LAST_STRETCH))
+
+    @property
+    def timer(self) -> Timer:
+        """It counts the time before a resume too."""
+        return next(one for one in self.trainer.callbacks if isinstance(one, Timer))  # type: ignore[attr-defined]
 
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: Any = None

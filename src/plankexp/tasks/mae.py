@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from plankexp.models.mae import MaskedAutoencoder
+from plankexp.data.augment import CropBatch
+from plankexp.models.mae import MaskedAutoencoder, Reconstruction
 from plankexp.reports.pictures import contact_sheet
 from plankexp.tasks.base import Task
 
@@ -14,11 +15,14 @@ class MaeTask(Task):
     def __init__(self, network: MaskedAutoencoder, seed: int) -> None:
         super().__init__(network, network.settings.optim, seed)
 
-    def training_step(self, crops: Tensor) -> Tensor:
-        result = self.network(crops / 255)
+    def training_step(self, batch: CropBatch) -> Tensor:
+        return self.log_losses({"pixels": self.network.loss(self.reconstruct(batch))})
+
+    def reconstruct(self, batch: CropBatch) -> Reconstruction:
+        result = self.network(batch.views[:, 0] / 255)
         steps_left = self.trainer.max_steps - self.global_step - 1
         if steps_left % max(1, self.trainer.max_steps // PICTURES) == 0:
             with torch.no_grad():
                 pictures = (self.network.pictures(result)[:12] * 255).byte().permute(0, 2, 3, 1)
             self.log_picture("reconstructions", contact_sheet(list(pictures.cpu().numpy()), columns=3))
-        return self.log_losses({"pixels": self.network.loss(result)})
+        return result

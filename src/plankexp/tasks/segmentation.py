@@ -19,6 +19,7 @@ class SegmentationTask(Task):
     def __init__(self, network: Segmenter, card: ModelCard, validation: Sequence[Photo], seed: int) -> None:
         super().__init__(network, card.model.optim, seed)
         self.card, self.validation = card, validation
+        self.skips_parameters = network.skips_parameters
         self.scores = MaskScores([photo.truth for photo in validation])
 
     def training_step(self, batch: Batch) -> Tensor:

@@ -1,4 +1,6 @@
-"""PlankFormer: learned queries, decoded by masked attention."""
+"""Mask2Former's learned queries, decoded by masked attention, and PlankFormer, which puts it on a ViT."""
+
+from abc import abstractmethod
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +11,7 @@ from plankexp.models.layers import Attention, mlp, tokens
 from plankexp.models.plankformer.loss import set_losses
 from plankexp.models.plankformer.pixels import LEVELS, PixelDecoder, Pyramid, positions
 from plankexp.models.segmenter import MIN_SCORE, Detections, Segmenter
-from plankexp.settings import PlankFormerSettings
+from plankexp.settings import Mask2FormerSettings
 
 SATURATED_ABOVE = 0.9  # share of the queries that are in use
 
@@ -62,16 +64,21 @@ class QueryDecoder(nn.Module):
         return self.classes(queries), masks.unflatten(2, mask_features.shape[2:])
 
 
-class PlankFormer(Segmenter):
-    def __init__(self, backbone: Backbone, classes: int, settings: PlankFormerSettings) -> None:
+class Mask2Former(Segmenter):
+    def __init__(
+        self, backbone: nn.Module, pyramid: Pyramid, classes: int, settings: Mask2FormerSettings
+    ) -> None:
         super().__init__()
-        self.backbone, self.points = backbone, settings.points
-        self.pyramid = Pyramid(backbone.width, settings.width, backbone.patch)
+        self.backbone, self.pyramid, self.points = backbone, pyramid, settings.points
         self.pixels = PixelDecoder(settings.width, settings.pixel_layers)
         self.queries = QueryDecoder(settings.width, settings.queries, settings.query_layers, classes)
 
+    @abstractmethod
+    def maps(self, images: Tensor) -> list[Tensor]:
+        """What the pyramid takes, finest first."""
+
     def forward(self, images: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        return self.queries(*self.pixels(self.pyramid(self.backbone(images), images.shape[2:])))
+        return self.queries(*self.pixels(self.pyramid(self.maps(images), images.shape[2:])))
 
     def losses(self, images: Tensor, masks: Tensor, labels: Tensor, valid: Tensor) -> dict[str, Tensor]:
         class_logits, mask_logits = self(images)
@@ -90,3 +97,14 @@ class PlankFormer(Segmenter):
             Detections(mask_logits[tile, kept], scores[tile, kept], labels[tile, kept], saturated[tile])
             for tile, kept in enumerate(scores >= MIN_SCORE)
         ]
+
+
+class PlankFormer(Mask2Former):
+    def __init__(self, backbone: Backbone, classes: int, settings: Mask2FormerSettings) -> None:
+        channels = [backbone.width] * 3 + [2 * backbone.width]
+        super().__init__(backbone, Pyramid(channels, [backbone.patch] * 4, settings.width), classes, settings)
+
+    def maps(self, images: Tensor) -> list[Tensor]:
+        """Block 5 gives strides 4 and 8, block 8 stride 16, and block 16 with the last one stride 32."""
+        fifth, eighth, *late = self.backbone(images)
+        return [fifth, fifth, eighth, torch.cat(late, dim=1)]

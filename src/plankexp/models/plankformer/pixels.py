@@ -9,17 +9,21 @@ from torch.nn import functional as F
 
 from plankexp.models.layers import cell_centres, mlp, resize_like, sine_positions, tokens
 
-LEVELS, POINTS = 3, 4
+STRIDES = (4, 8, 16, 32)
+LEVELS, POINTS = 3, 4  # of the deformable attention, which leaves out the finest stride
 
 Shape = tuple[int, int]
 
 
 def positions(shape: Sequence[int], width: int, device: torch.device) -> Tensor:
-    return sine_positions(2 * pi * cell_centres(shape[0], shape[1], device), width)
+    """Mask2Former's layout, which its published weights need: y then x, sine and cosine by turns."""
+    centres = cell_centres(shape[0], shape[1], device)
+    codes = sine_positions(2 * pi * (centres + centres[0]).flip(1), width)
+    return codes.unflatten(1, (2, -1)).transpose(1, 2).flatten(1)
 
 
 class Rescale(nn.Module):
-    """A ViT map brought to `stride`: learned doublings while it is too coarse, then interpolation."""
+    """A map of stride `patch` brought to `stride` by learned doublings, then interpolation."""
 
     def __init__(self, before: int, after: int, patch: int, stride: int) -> None:
         super().__init__()
@@ -36,16 +40,15 @@ class Rescale(nn.Module):
 
 
 class Pyramid(nn.Module):
-    """Block 5 gives strides 4 and 8, block 8 stride 16, and block 16 with the last one stride 32."""
+    """Four maps of the given channels and strides, brought to one width and to `STRIDES`."""
 
-    def __init__(self, backbone_width: int, width: int, patch: int) -> None:
+    def __init__(self, channels: Sequence[int], strides: Sequence[int], width: int) -> None:
         super().__init__()
-        inputs = ((4, 1), (8, 1), (16, 1), (32, 2))
-        self.levels = nn.ModuleList(Rescale(maps * backbone_width, width, patch, s) for s, maps in inputs)
+        levels = zip(channels, strides, STRIDES)
+        self.levels = nn.ModuleList(Rescale(before, width, patch, stride) for before, patch, stride in levels)
 
-    def forward(self, taps: Sequence[Tensor], image_shape: Sequence[int]) -> list[Tensor]:
-        sources = (taps[0], taps[0], taps[1], torch.cat([taps[2], taps[3]], dim=1))
-        return [level(source, image_shape) for level, source in zip(self.levels, sources)]
+    def forward(self, maps: Sequence[Tensor], image_shape: Sequence[int]) -> list[Tensor]:
+        return [level(source, image_shape) for level, source in zip(self.levels, maps)]
 
 
 def deformable_sample(values: Tensor, shapes: Sequence[Shape], points: Tensor, weights: Tensor) -> Tensor:

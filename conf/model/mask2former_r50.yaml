@@ -1,0 +1,5 @@
+defaults:
+  - plankformer
+  - _self_
+
+name: mask2former_r50

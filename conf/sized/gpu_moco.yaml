@@ -1,0 +1,2 @@
+defaults:
+  - gpu_classification

@@ -1,0 +1,2 @@
+width: 128
+optim: {lr: 2e-3}

@@ -1,0 +1,3 @@
+size: 64
+batch_size: 4
+max_steps: 3

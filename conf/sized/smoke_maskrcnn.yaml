@@ -1,0 +1,4 @@
+width: 32
+regions: 8
+proposals: 8
+detections: 4

@@ -1,0 +1,116 @@
+"""Where each dataset is published, and `plankexp download` as a function."""
+
+import shutil
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from plankexp.data.coco import read_coco
+from plankexp.download.layouts import lay_out_diatoms, lay_out_frepj, lay_out_worms
+from plankexp.download.transfer import Remote, fetch
+from plankexp.errors import InputError
+from plankexp.files import write_text
+
+WORK, CREDIT = ".download", "SOURCE.txt"
+MAX_UNPACKED_BYTES = 50 * 2**30
+
+
+@dataclass(frozen=True)
+class Published:
+    credit: str
+    files: Sequence[Remote]
+    lay_out: Callable[[Path, Path], None]
+    sizes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # images and animals in each split
+
+
+FIGSHARE, BBBC = "https://ndownloader.figshare.com/files", "https://data.broadinstitute.org/bbbc/BBBC010"
+
+DATASETS = {
+    "frepj": Published(
+        "FREPJ-Z: Otake et al. 2024, National Museum of Nature and Science, "
+        "doi:10.57400/data.bnmnsbot.26891563.v1. CC BY 4.0.",
+        [
+            Remote("Zooplankton_images.zip", f"{FIGSHARE}/48928918", "5c8722abb72da5035f5ee70b1fc3d27c"),
+            Remote("Table_S3.csv", f"{FIGSHARE}/49092739", "3edfbeca846bfad2f324252e925a641c"),
+            Remote("Table_S4.csv", f"{FIGSHARE}/49092742", "3714ffbc3f99a221a0fbc70f8f3bdde6"),
+        ],
+        lay_out_frepj,
+    ),
+    "worms": Published(
+        "BBBC010 v1: Fred Ausubel's laboratory and the Broad Bioimage Benchmark Collection "
+        "(Ljosa et al., Nature Methods 2012), https://bbbc.broadinstitute.org/BBBC010. CC0.",
+        [
+            Remote(name, f"{BBBC}/{name}")
+            for name in ("BBBC010_v1_images.zip", "BBBC010_v1_foreground_eachworm.zip")
+        ],
+        lay_out_worms,
+        {"train": (24, 345), "val": (8, 112), "test": (27, 377)},
+    ),
+    "diatoms": Published(
+        "Pseudo-nitzschia: Marzidovšek et al., Water 16(15):2160, "
+        "https://github.com/MartinMarzi/phytoplankton-cv4ecology. MIT. Halved in size.",
+        [
+            Remote(
+                "diatoms.zip", "https://github.com/MartinMarzi/phytoplankton-cv4ecology/archive/4c6fd1c.zip"
+            )
+        ],
+        lay_out_diatoms,
+        {"train": (29, 62), "test": (25, 49)},
+    ),
+}
+
+
+def download(name: str, folder: Path | str, mirror: str | None = None) -> None:
+    """Does nothing if `folder` already holds the dataset. A `mirror` serves its files by name."""
+    folder, dataset = Path(folder), DATASETS[name]
+    credit, work = f"{dataset.credit}\n", folder / WORK
+    if (folder / CREDIT).is_file() and (folder / CREDIT).read_bytes() == credit.encode():
+        return
+    if (
+        folder.exists()
+        and not work.exists()
+        and any(not path.name.startswith(".") for path in folder.iterdir())
+    ):
+        raise InputError(f"{folder} is not empty; choose a new folder")
+    work.mkdir(parents=True, exist_ok=True)
+    with FileLock(work / "lock"):
+        source, target = work / "unpacked", work / "laid-out"
+        for scratch in (source, target):
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+        for remote in dataset.files:
+            _unpack(
+                fetch(remote._replace(url=f"{mirror.rstrip('/')}/{remote.name}") if mirror else remote, work),
+                source,
+            )
+        dataset.lay_out(source, target)
+        _check_sizes(target, dataset.sizes)
+        for path in target.iterdir():
+            if not (folder / path.name).exists():  # else it was moved just before an interruption
+                path.rename(folder / path.name)
+        write_text(folder / CREDIT, credit)
+    shutil.rmtree(work)
+
+
+def _unpack(path: Path, folder: Path) -> None:
+    if path.suffix != ".zip":
+        shutil.copy(path, folder)
+        return
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(f"{path.name} would unpack to over {MAX_UNPACKED_BYTES >> 30} GiB")
+        archive.extractall(folder)  # zipfile drops any part of a name that leads outside
+
+
+def _check_sizes(folder: Path, sizes: Mapping[str, tuple[int, int]]) -> None:
+    for split, expected in sizes.items():
+        images = read_coco(folder / f"{split}.json").images.values()
+        found = (len(images), sum(len(image.annotations) for image in images))
+        if found != expected:
+            raise InputError(
+                f"{split} should have {expected[0]} images and {expected[1]} animals, but has {found[0]} and "
+                f"{found[1]}; the published files differ from ours. What was made of them is in {folder}"
+            )

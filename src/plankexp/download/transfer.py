@@ -1,0 +1,72 @@
+"""One file over HTTP: resumed, and verified before it gets its name."""
+
+import hashlib
+import zipfile
+import zlib
+from http import HTTPStatus
+from http.client import HTTPException
+from pathlib import Path
+from typing import NamedTuple
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+from rich.progress import DownloadColumn, Progress
+
+from plankexp.errors import InputError
+from plankexp.progress import console
+
+TIMEOUT_SECONDS = 60
+
+
+class Remote(NamedTuple):
+    name: str
+    url: str
+    md5: str | None = None  # where the publisher gives one; a zip has checksums of its own
+
+
+def fetch(remote: Remote, folder: Path) -> Path:
+    path, partial = folder / remote.name, folder / f"{remote.name}.part"
+    if path.exists():
+        return path
+    try:
+        _transfer(remote, partial)
+    except (OSError, HTTPException, ValueError) as error:
+        raise InputError(f"cannot fetch {remote.url}: {error}; run the command again to resume") from error
+    if not _intact(remote, partial):
+        partial.unlink()
+        raise InputError(f"{remote.name} from {remote.url} fails its checksum; run the command again")
+    return partial.replace(path)
+
+
+def _transfer(remote: Remote, partial: Path) -> None:
+    had = partial.stat().st_size if partial.exists() else 0
+    request = Request(remote.url, headers={"Range": f"bytes={had}-"} if had else {})
+    try:
+        response = urlopen(request, timeout=TIMEOUT_SECONDS)
+    except HTTPError as error:
+        if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # it is all here
+            return
+        raise
+    had *= response.status == HTTPStatus.PARTIAL_CONTENT  # a server may ignore the range
+    length = response.headers["Content-Length"]
+    total = had + int(length) if length else None
+    bar = Progress(
+        *Progress.get_default_columns(), DownloadColumn(), console=console, disable=not console.is_terminal
+    )
+    with response, partial.open("ab" if had else "wb") as file, bar:
+        row = bar.add_task(remote.name, total=total, completed=had)
+        while chunk := response.read1(2**20):
+            bar.advance(row, file.write(chunk))
+        if total and file.tell() < total:
+            raise ConnectionError(f"it broke off after {file.tell():,} of {total:,} bytes")
+
+
+def _intact(remote: Remote, path: Path) -> bool:
+    if remote.md5:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "md5").hexdigest() == remote.md5
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error):
+        return False

@@ -1,0 +1,53 @@
+"""How far AP would move on another sample of photos."""
+
+from collections.abc import Sequence
+from math import ceil, sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plankexp.data import rle
+from plankexp.data.coco import CocoImage
+from plankexp.evaluation.scores import Matches, Pair
+
+METRICS = ("mAP", "AP50", "AP_S", "AP_M", "AP_L")
+RESAMPLES = 1000
+FEW_IMAGES, BLOCKS = 10, 25  # with fewer images than this, about this many blocks are resampled instead
+
+
+def resampled_scores(pairs: Sequence[Pair]) -> NDArray[np.float64]:
+    """(RESAMPLES, metrics), NaN where a sample has no animal of a size.
+
+    Every run on one test set gets the same samples, so that they can be averaged over seeds.
+    """
+    units = pairs if len(pairs) >= FEW_IMAGES else _blocks(pairs)
+    matches = Matches(units)
+    selections = np.random.default_rng(0).integers(len(units), size=(RESAMPLES, len(units))).tolist()
+    samples = map(matches.average_precision, selections)
+    return np.array([[sample[name] for name in METRICS] for sample in samples], float)
+
+
+def _blocks(pairs: Sequence[Pair]) -> list[Pair]:
+    """Each image as a grid of parts. The paper's test sets are one scan each, which cannot be resampled."""
+    side, blocks = ceil(sqrt(BLOCKS / len(pairs))), []
+    for truth, found in pairs:
+        true_cells, found_cells = _cells(truth, side), _cells(found, side)
+        masks, true_masks = ([entry.mask for entry in image.annotations] for image in (found, truth))
+        overlaps = rle.overlaps(masks, true_masks, [entry.crowd for entry in truth.annotations])
+        if overlaps.size:  # a prediction goes with the animal that it fits best
+            found_cells = np.where(overlaps.max(1) > 0, true_cells[overlaps.argmax(1)], found_cells)
+        blocks += [
+            (_part(truth, true_cells == cell), _part(found, found_cells == cell)) for cell in range(side**2)
+        ]
+    return blocks
+
+
+def _cells(image: CocoImage, side: int) -> NDArray[np.int64]:
+    centres = rle.centres([entry.mask for entry in image.annotations])
+    return (centres / image.size[::-1] * side).astype(int) @ np.array([1, side])
+
+
+def _part(image: CocoImage, chosen: NDArray[np.bool_]) -> CocoImage:
+    return CocoImage(
+        image.name, image.size, [entry for entry, kept in zip(image.annotations, chosen) if kept]
+    )

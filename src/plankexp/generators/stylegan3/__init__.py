@@ -1,0 +1,1 @@
+"""StyleGAN3-T, written from Karras et al. 2021, Alias-Free Generative Adversarial Networks."""

@@ -1,0 +1,1 @@
+"""The convolutional methods that the paper compares with, behind the same interface as ours."""

@@ -1,0 +1,89 @@
+"""Training a generator on the real backgrounds and drawing new ones, as a cached stage."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from plankexp.data.images import Image, list_images, read_image, resize, write_image
+from plankexp.data.stream import StreamDataModule
+from plankexp.errors import InputError
+from plankexp.files import digest_file
+from plankexp.generators.base import BackgroundGenerator, Patches
+from plankexp.generators.stylegan3.networks import StyleGan3
+from plankexp.models.store import save_weights
+from plankexp.reports.pictures import contact_sheet
+from plankexp.runs.cache import Cache
+from plankexp.runs.journal import Journal
+from plankexp.runs.materials import Materials
+from plankexp.runs.stage import Stage
+from plankexp.runs.trainer import device_of
+from plankexp.settings import DdpmSettings, GeneratorSettings, StyleGanSettings
+from plankexp.tasks.ddpm import DdpmTask
+from plankexp.tasks.stylegan3 import StyleGanTask
+
+RANGE_PATCHES = 256  # from which a new generator takes its pixel range
+
+
+class Generating:
+    """Making one checks its settings and the weights that it starts from."""
+
+    def __init__(self, name: str, materials: Materials) -> None:
+        self.name, self.materials = name, materials
+        self.settings: DdpmSettings | StyleGanSettings = getattr(materials.settings, name)
+        torch.manual_seed(materials.settings.seed)
+        self.network = _build(self.settings)
+        if file := self.settings.weights:
+            try:
+                self.network.load_state_dict(load_file(file))
+            except (OSError, SafetensorError, RuntimeError) as error:
+                raise InputError(f"{name}.weights: {file} is not a generator with these settings") from error
+
+    @classmethod
+    def wanted(cls, materials: Materials) -> list["Generating"]:
+        choice = materials.settings.pci.generated
+        return [cls(name, materials) for name in ("ddpm", "stylegan3") if choice in (name, "both")]
+
+    def run(self, cache: Cache) -> tuple[list[Image], Journal]:
+        """The samples, each one tile wide at the photos' scale, and the stage's journal."""
+        file, tile = self.settings.weights, self.materials.tiling.tile
+        settings = self.settings.model_dump() | {"weights": file and digest_file(file)}
+        key = {self.name: settings, "data": self.materials.dataset.fingerprint, "tile": tile}
+        journal = cache.stage(self.name, key, lambda journal: self._make(cache, journal))
+        samples = map(read_image, list_images(journal.folder / "samples"))
+        return [resize(sample, tile / len(sample)) for sample in samples], journal
+
+    def _make(self, cache: Cache, journal: Journal) -> None:
+        settings, network, materials = self.settings, self.network, self.materials
+        scale = settings.resolution / materials.tiling.tile
+        patches = Patches(materials.dataset.backgrounds, scale, settings.size, cache.seed)
+        if not settings.weights:
+            network.fit_range(patches(range(RANGE_PATCHES)) / 255)
+        is_gan = isinstance(settings, StyleGanSettings)
+        task = (StyleGanTask if is_gan else DdpmTask)(network, settings.optim, cache.seed)
+        arguments = cache.arguments(settings.steps * (1 + is_gan))
+        if is_gan and arguments["precision"] == "16-mixed":
+            arguments["precision"] = "32-true"  # R1's gradient would underflow without its own scaling
+        data = StreamDataModule(patches, settings.batch_size, materials.settings.data.workers)
+        Stage(f"Training {self.name}", task, data, arguments, journal).run()
+        save_weights(journal.folder / "generator.safetensors", network)
+        torch.manual_seed(cache.seed)
+        samples = network.to(device_of(arguments)).eval().sample(settings.samples)
+        network.cpu()
+        _write_samples(samples, journal.folder / "samples")
+        journal.log_picture(f"{self.name}_samples", contact_sheet(samples[:12], 6), arguments["max_steps"])
+
+
+def _build(settings: GeneratorSettings) -> BackgroundGenerator:
+    if isinstance(settings, StyleGanSettings):
+        return StyleGan3(settings)
+    from plankexp.generators.ddpm import Ddpm  # diffusers takes seconds to import
+
+    return Ddpm(settings)  # type: ignore[arg-type]
+
+
+def _write_samples(samples: Sequence[Image], folder: Path) -> None:
+    for number, sample in enumerate(samples):
+        write_image(folder / f"{number:04}.png", sample)

@@ -1,0 +1,24 @@
+"""Pre-training by contrast."""
+
+import math
+
+from torch import Tensor
+
+from plankexp.data.augment import CropBatch
+from plankexp.models.averaging import follow
+from plankexp.models.moco import MoCo, contrastive_loss
+from plankexp.tasks.base import Task
+
+
+class MocoTask(Task):
+    def __init__(self, network: MoCo, seed: int) -> None:
+        super().__init__(network, network.settings.optim, seed)
+
+    def training_step(self, batch: CropBatch) -> Tensor:
+        network, settings = self.network, self.network.settings
+        remaining = (1 + math.cos(math.pi * self.global_step / self.trainer.max_steps)) / 2
+        follow(network.key_encoder, network.encoder, 1 - (1 - settings.momentum) * remaining)
+        queries, keys = network(batch.views / 255)
+        gathered = self.all_gather(keys).view(-1, *keys.shape)  # type: ignore[union-attr]
+        loss = contrastive_loss(queries, gathered, self.global_rank, settings.temperature)
+        return self.log_losses({"contrast": loss})

@@ -1,0 +1,77 @@
+"""Training StyleGAN3 on patches of background. Even steps train the discriminator, odd ones the generator."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.func import functional_call
+from torch.nn import functional as F
+
+from plankexp.generators.stylegan3.augment import augment
+from plankexp.models.averaging import follow
+from plankexp.tasks.base import Task
+
+R1_EVERY, ADA_EVERY = 16, 4  # discriminator steps
+ADA_TARGET = 0.6
+EMA_HALF_LIFE, EMA_RAMP = 10_000 / 32, 0.05  # in batches; at first, this share of the batches so far
+
+
+class StyleGanTask(Task):
+    skips_parameters = True
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        gan = self.network
+        rates = ((gan.generator, self.optim.lr), (gan.discriminator, gan.settings.discriminator_lr))
+        decay = self.optim.weight_decay
+        return [
+            {"params": list(part.parameters()), "lr": rate, "weight_decay": decay} for part, rate in rates
+        ]
+
+    def training_step(self, patches: Tensor) -> Tensor:
+        step, generators_turn = divmod(self.global_step, 2)
+        if generators_turn:
+            return self._generator_loss(len(patches), step)
+        return self._discriminator_loss(self.network.standardise(patches / 255), step)
+
+    def _generator_loss(self, count: int, step: int) -> Tensor:
+        gan = self.network
+        follow(gan.average, gan.generator, 0.5 ** (1 / max(min(EMA_HALF_LIFE, EMA_RAMP * step), 1e-3)))
+        fixed = {name: weight.detach() for name, weight in gan.discriminator.named_parameters()}
+        loss = F.softplus(
+            -functional_call(gan.discriminator, fixed, augment(gan.fakes(count), gan.strength))
+        ).mean()
+        # Logging falls on the generator's steps, so it reports the discriminator's last loss too.
+        self.log_dict(
+            {"loss": loss, "loss_discriminator": gan.last_loss, "ada_probability": gan.strength.clone()}
+        )
+        return loss
+
+    def _discriminator_loss(self, real: Tensor, step: int) -> Tensor:
+        gan, penalised = self.network, step % R1_EVERY == 0
+        with torch.no_grad():
+            fake = augment(gan.fakes(len(real)), gan.strength)
+        real = augment(real, gan.strength).requires_grad_(penalised)
+        verdicts = gan.discriminator(real)
+        loss = F.softplus(gan.discriminator(fake)).mean() + F.softplus(-verdicts).mean()
+        gan.last_loss = loss.detach()
+        if penalised:
+            loss = loss + R1_EVERY * gan.settings.r1_gamma / 2 * r1_penalty(verdicts, real)
+        self._adapt(verdicts.detach(), step)
+        return loss
+
+    def _adapt(self, verdicts: Tensor, step: int) -> None:
+        """ADA: augment more while the discriminator is too sure of the real images, and less otherwise."""
+        gan = self.network
+        gan.sureness += verdicts.sign().mean() / ADA_EVERY
+        if (step + 1) % ADA_EVERY == 0:
+            sureness = self.trainer.strategy.reduce(gan.sureness, reduce_op="mean")
+            images = ADA_EVERY * len(verdicts) * self.trainer.world_size
+            gan.strength = (
+                gan.strength + (sureness - ADA_TARGET).sign() * images / gan.settings.ada_images
+            ).clamp(0, 1)
+            gan.sureness.zero_()
+
+
+def r1_penalty(verdicts: Tensor, images: Tensor) -> Tensor:
+    [slopes] = torch.autograd.grad(verdicts.sum(), images, create_graph=True)
+    return slopes.square().sum((1, 2, 3)).mean()
