@@ -70,7 +70,7 @@ def main(sheet, *overrides):
     cache = Cache(settings.cache_folder, checked_arguments(settings.trainer), settings.seed)
     for generator in Generating.wanted(materials):
         kinds[generator.name] = [resize(image, scale) for image in generator.run(cache)[0]]
-    for sigma in (1, 2, 4):
+    for sigma in (1, 4, 16):
         kinds[f"noise blurred by {sigma} px"] = blurred_noise(kinds["training backgrounds"], sigma)
     reference = features(held)
     for name, images in kinds.items():
