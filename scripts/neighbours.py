@@ -15,7 +15,6 @@ from torch.nn import functional as F
 
 from plankexp.data.augment import in_water
 from plankexp.data.crops import read_crops
-from plankexp.data.dataset import as_image
 from plankexp.data.taxonomy import DEFAULT_RANK, labels_at
 from plankexp.files import digest, digest_file
 from plankexp.models.backbone import Backbone
@@ -30,7 +29,7 @@ TASKS = ("mae", "moco", "urfound", "classification")
 @torch.no_grad()
 def hits(backbone, crops, held, size):
     labels = torch.tensor(labels_at([crop.taxon for crop in crops], DEFAULT_RANK)[1])
-    images = torch.from_numpy(np.stack([in_water(as_image(crop.source), size) for crop in crops]))
+    images = torch.from_numpy(np.stack([in_water(crop.read(), size) for crop in crops]))
     features = torch.cat([backbone.eval().embed(part.permute(0, 3, 1, 2) / 255) for part in images.split(64)])
     features = F.normalize((features - features[~held].mean(0)) / features[~held].std(0))
     return (labels[~held][(features[held] @ features[~held].T).argmax(1)] == labels[held]).float()

@@ -87,9 +87,14 @@ def test_predict_carries_on_past_a_bad_file(run, lake, tmp_path):
     assert min(annotation["score"] for annotation in coco.anns.values()) >= threshold
 
 
-def test_predict_keeps_out_of_a_runs_folder(run, demo):
-    with pytest.raises(InputError, match="holds a training run"):
-        predict(run / "model.safetensors", [demo / "images"], run)
+def test_predict_replaces_its_own_files_and_no_others(run, demo, tmp_path):
+    model, photo = run / "model.safetensors", demo / "images/val.png"
+    for _ in range(2):
+        predict(model, [photo], tmp_path)
+    shutil.copy(demo / "val.json", tmp_path / "instances.json")
+    for out in (run, tmp_path):
+        with pytest.raises(InputError, match="would be lost"):
+            predict(model, [photo], out)
 
 
 def test_two_images_of_one_name_stay_apart(tmp_path):

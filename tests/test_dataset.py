@@ -7,8 +7,8 @@ import pytest
 from conftest import stroke
 
 from plankexp.data.coco import write_coco
-from plankexp.data.dataset import as_image, load_dataset
-from plankexp.data.images import write_image
+from plankexp.data.dataset import load_dataset
+from plankexp.data.images import read_image, write_image
 from plankexp.data.taxonomy import Taxon, labels_at, read_taxonomy
 from plankexp.errors import InputError
 from plankexp.instances import Instance, Instances
@@ -77,10 +77,50 @@ def test_held_out_individuals_leave_pre_training_too(lake):
     (lake / "val.json").unlink()
     dataset = load_dataset(lake)
     assert (len(dataset.individuals), len(dataset.held_out), len(dataset.crops)) == (32, 16, 48)
-    for crop in (as_image(crop.source) for crop in dataset.crops):
+    for crop in (crop.read() for crop in dataset.crops):
         for held in dataset.held_out:
             if (np.array(crop.shape) >= held.pixels.shape).all():
                 assert cv2.matchTemplate(crop, held.pixels, cv2.TM_SQDIFF_NORMED).min() > 1e-4
+
+
+def test_individuals_are_held_out_when_the_table_names_each_file(lake):
+    (lake / "val.json").unlink()
+    rows = [
+        f"{path.parent.name.replace(',', ' ')}{path.name}" for path in sorted(lake.glob("individuals/*/*"))
+    ]
+    for path, name in zip(sorted(lake.glob("individuals/*/*")), rows):
+        path.rename(lake / "individuals" / name)
+    (lake / "taxonomy.csv").write_text(
+        "name,family\n" + "".join(f"{name},{name.split()[2]}\n" for name in rows)
+    )
+    assert len(load_dataset(lake).held_out) == 16
+
+
+def test_a_duplicate_cannot_both_train_and_validate(tmp_path):
+    annotated(tmp_path, photos=2)
+    shutil.copy(tmp_path / "images/0.png", tmp_path / "images/1.png")
+    with pytest.raises(InputError, match=r"is in both train\.json and photos held out"):
+        load_dataset(tmp_path)
+
+
+def test_deep_images_of_one_camera_share_a_white_level(tmp_path):
+    """12-bit dark field: only photos with an animal use the upper bits."""
+    pixels = np.full((40, 40), 150, np.uint16)
+    for folder in ("individuals", "backgrounds"):
+        (tmp_path / folder).mkdir()
+    cv2.imwrite(str(tmp_path / "backgrounds/empty.png"), pixels)
+    for name, brightness in (("bright", 4000), ("faint", 900)):
+        pixels[15:25, 10:30] = brightness
+        cv2.imwrite(str(tmp_path / f"individuals/{name}.png"), pixels)
+        cv2.imwrite(str(tmp_path / f"individuals/{name}.mask.png"), (pixels > 150).astype(np.uint8))
+    dataset = load_dataset(tmp_path)
+    images = [*dataset.backgrounds, *(one.pixels for one in dataset.individuals + dataset.held_out)]
+    assert [image.min() for image in images] == [9, 9, 9]
+    for factor in (1 / 4, 16):  # the same scene at 10 and at 16 bits
+        cv2.imwrite(
+            str(tmp_path / "other.png"), (np.where(pixels > 150, 4000, 150) * factor).astype(np.uint16)
+        )
+        assert read_image(tmp_path / "other.png", dataset.camera).min() == 9
 
 
 def test_all_crops_pre_train_and_only_masked_ones_are_pasted(demo):

@@ -66,7 +66,7 @@ def test_a_folder_in_other_use_is_refused(smoke, tmp_path):
     (tmp_path / "run").mkdir()
     with FileLock(tmp_path / "run/.lock"), pytest.raises(InputError, match="another job"):
         job(*smoke)
-    (tmp_path / "run/report.html").write_text("mine")
+    (tmp_path / "run/validation.json").write_text("mine")
     with pytest.raises(InputError, match="not from a run"):
         job(*smoke)
 
@@ -145,6 +145,12 @@ def test_lightnings_own_arguments_apply(smoke, overrides, steps):
         ("trainer.max_steps=many", "trainer.max_steps=many"),
         ("trainer.accelerator=abacus", "abacus"),
         ("backbone.name=resnet18", "no plain ViT"),
+        ("trainer.val_check_interval=0.5", "number of steps"),
+        ("trainer.log_every_n_steps=0", "number of steps"),
+        ("trainer.strategy=ddp_spawn", "choose from auto, ddp"),
+        ("trainer.precision=bf16-true", "choose from bf16-mixed"),
+        ("backbone.weights=vit.safetensors", "pretrained=false would ignore it"),
+        ("resnet.files.maskrcnn=coco.pth", "init=random would ignore them"),
         ("trainer.num_nodes=2", "submitit_slurm"),
         ("data.groups=[Fish]", "no crop belongs to Fish"),
         ("data.root=nowhere", "no folder nowhere"),

@@ -151,6 +151,13 @@ def test_targets_are_exact_and_never_empty_under_autocast(paste):
     assert torch.equal(batch.valid, batch.masks.flatten(2).any(2))
 
 
+def test_backgrounds_beyond_the_budget_are_sampled(monkeypatch):
+    monkeypatch.setattr("plankexp.pci.painter.MAX_BACKGROUND_PIXELS", 10 * 256**2)
+    one = painter(background=np.full((3000, 4000, 3), 200, np.uint8))
+    assert one.backgrounds.sizes.tolist() == [[256, 256]] * 10
+    assert paint(one).images.max() == pytest.approx(200 / 255, abs=1e-3)
+
+
 def test_a_pci_depends_on_its_seed_and_number_alone():
     images = paint(painter()).images
     assert torch.allclose(paint(painter(), [5]).images[0], images[5], atol=1e-5)

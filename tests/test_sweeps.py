@@ -103,6 +103,9 @@ def test_the_comparison_and_the_ablation_each_end_in_a_table(smoke, tmp_path):
     ]:
         done = command("train", "-m", f"+experiment={name}", *without_out, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
+        if name == "ablation":
+            again = command("train", "+experiment=ablation", *without_out, "data.workers=1", cwd=tmp_path)
+            assert again.stderr.count("already finished") == rows
         [folder] = tmp_path.glob(f"runs/{name}-*")
         assert "demo (made data), test" in command("tables", folder, cwd=tmp_path).stdout
         table = list(csv.DictReader((folder / "tables.csv").read_text().splitlines()))

@@ -40,6 +40,14 @@ def digest_file(path: Path | str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def digest_source(source: str | None) -> str | None:
+    """A file or folder by its content. Anything else, such as a name on a hub, stands for itself."""
+    if source is None or not Path(source).exists():
+        return source
+    files = sorted(Path(source).rglob("*")) if Path(source).is_dir() else [Path(source)]
+    return digest([digest_file(path) for path in files if path.is_file()])
+
+
 def spreadsheet_text(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,5 +1,6 @@
 """A model applied to files and folders: `plankexp predict` as a function."""
 
+import json
 import math
 import os
 from collections import Counter
@@ -17,6 +18,8 @@ from plankexp.instances import Instances
 from plankexp.progress import track
 from plankexp.reports.html import MAX_FIGURES, Figure, write_report
 from plankexp.reports.pictures import outlined
+
+INSTANCES, OBJECTS, REPORT = "instances.json", "objects.csv", "report.html"
 
 
 @dataclass
@@ -46,7 +49,7 @@ def predict(
     figures: list[Figure] = []
     for name, path in track(list(named.items()), "Segmenting"):
         try:
-            image = read_image(path)
+            image = read_image(path, card.camera)
         except InputError as error:
             findings.failures.append(str(error))
             continue
@@ -57,10 +60,10 @@ def predict(
         raise InputError(findings.failures[0])
 
     info = {"min_score": min_score, "count_threshold": max(card.threshold, min_score)}
-    write_coco(out / "instances.json", findings.images.items(), card.classes, info)
-    write_objects(out / "objects.csv", findings.images.items(), card.classes, um_per_px)
+    write_coco(out / INSTANCES, findings.images.items(), card.classes, info)
+    write_objects(out / OBJECTS, findings.images.items(), card.classes, um_per_px)
     write_report(
-        out / "report.html",
+        out / REPORT,
         "found.html",
         card=card,
         min_score=min_score,
@@ -77,8 +80,17 @@ def _check(out: Path, min_score: float | None, um_per_px: float | None) -> None:
         raise InputError(f"--min-score must lie between 0 and 1, not {min_score}")
     if um_per_px is not None and not 0 < um_per_px < math.inf:
         raise InputError(f"--um-per-px must be above 0, not {um_per_px}")
-    if (out / "config.yaml").exists() and (out / "history.jsonl").exists():
-        raise InputError(f"{out} holds a training run, whose report would be lost; choose another --out")
+    # Only an earlier prediction may be replaced, never a run's report or someone's annotations.
+    present = [name for name in (INSTANCES, OBJECTS, REPORT) if (out / name).exists()]
+    if present and not (INSTANCES in present and _is_prediction(out / INSTANCES)):
+        raise InputError(f"{out / present[0]} is not from predict, and would be lost; choose another --out")
+
+
+def _is_prediction(path: Path) -> bool:
+    try:
+        return "count_threshold" in json.loads(path.read_bytes())["info"]
+    except (ValueError, KeyError, TypeError):
+        return False
 
 
 def name_images(paths: Sequence[Path]) -> dict[str, Path]:

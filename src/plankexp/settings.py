@@ -83,6 +83,14 @@ class BackboneSettings(Section):
     depth: PositiveInt | None = None
     width: Width | None = None
 
+    @model_validator(mode="after")
+    def _start_is_clear(self) -> Self:
+        if self.weights and not self.pretrained:
+            raise ValueError("weights names a file, but pretrained=false would ignore it")
+        if self.width and self.pretrained:
+            raise ValueError("width needs pretrained=false, as published weights have one width")
+        return self
+
 
 class ResNetFiles(Section):
     imagenet: str | None = None
@@ -94,6 +102,14 @@ class ResNetSettings(Section):
     name: str
     init: Literal["coco", "imagenet", "random"]
     files: ResNetFiles = ResNetFiles()
+
+    @model_validator(mode="after")
+    def _files_are_used(self) -> Self:
+        if self.init != "coco" and (self.files.maskrcnn or self.files.mask2former_r50):
+            raise ValueError(f"files names COCO weights, but init={self.init} would ignore them")
+        if self.init == "random" and self.files.imagenet:
+            raise ValueError("files names ImageNet weights, but init=random would ignore them")
+        return self
 
 
 class OptimSettings(Section):
@@ -252,6 +268,11 @@ class Settings(Section):
             reason = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
             value = "" if isinstance(fault["input"], dict) else f"={fault['input']}"
             raise InputError(f"{'.'.join(path)}{value}: {reason}") from error
+
+    def weight_sources(self) -> list[str]:
+        """The files, folders and hub names that replace a default starting point."""
+        files = [self.backbone.weights, self.ddpm.weights, self.ddpm.published, self.stylegan3.weights]
+        return [source for source in (*files, *dict(self.resnet.files).values()) if source]
 
     @property
     def cache_folder(self) -> Path:

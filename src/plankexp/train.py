@@ -1,8 +1,10 @@
 """`python -m plankexp.train`: the Hydra entry point."""
 
+import gc
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+import torch
 import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
@@ -24,6 +27,7 @@ from plankexp.files import digest
 from plankexp.hardware import best_device
 from plankexp.progress import console
 from plankexp.runs.crew import Crew
+from plankexp.runs.folder import INCIDENTAL
 from plankexp.settings import Settings
 
 PACKAGE = Path(__file__).parent
@@ -38,6 +42,8 @@ PATH_SETTINGS = (
     "stylegan3.weights",
     "resnet.files.",
 )
+# A sweep that is rerun with only these changed finds its folder again.
+UNNAMED = (*(name for name in INCIDENTAL if name != "data.root"), "hydra")
 
 
 def compose(overrides: Sequence[str] = ()) -> Settings:
@@ -52,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     sweeping = bool({"-m", "--multirun"} & set(arguments))
     sys.argv[1:] = given = [_lenient(argument, sweeping) for argument in arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves its errors to us
-    _register()
+    _register(for_cluster="hydra/launcher=submitit_slurm" in given)
 
     def job(config: DictConfig) -> None:
         if HydraConfig.get().mode == RunMode.MULTIRUN:
@@ -74,7 +80,18 @@ def _sweep_job(config: DictConfig, given: Sequence[str]) -> None:
         _run(settings.model_copy(update={"out": str(folder / name)}), group=folder.resolve().name)
     except Exception as error:
         console.print(f"{name} failed: {first_line(error)}")
+        _release(error)
         raise
+    finally:
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def _release(error: BaseException | None) -> None:
+    """Hydra keeps a failed job's error, whose frames would keep its tensors from the next job."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__ or error.__context__
 
 
 def _run(settings: Settings, group: str | None = None) -> None:
@@ -96,9 +113,10 @@ def _settings(config: DictConfig) -> Settings:
     return Settings.checked(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
 
 
-def _register() -> None:
+def _register(for_cluster: bool = False) -> None:
+    """A login node's lack of a GPU says nothing about the nodes that a job will get."""
     store = ConfigStore.instance()
-    preset = "gpu" if best_device().type == "cuda" else "laptop"
+    preset = "gpu" if for_cluster or best_device().type == "cuda" else "laptop"
     store.store("hardware", {"defaults": [{"preset": preset}]})
     for path in (HOME / "experiments").glob("*.yaml"):
         experiment = yaml.safe_load(path.read_bytes())
@@ -135,7 +153,9 @@ def _sweep_names(given: Sequence[str]) -> tuple[str, str]:
     varied = {override.key_or_group for override in typed if override.is_sweep_override()}
     varied |= {key.lstrip("+") for key in state.sweeper.get("params") or {}}
     values = {one.key_or_group: one.get_value_element_as_str() for one in parse(list(state.overrides.task))}
-    shared = {key: value for key, value in values.items() if key not in varied}
+    shared = {
+        key: value for key, value in values.items() if key not in varied and not key.startswith(UNNAMED)
+    }
     name = ",".join(f"{key}={values[key]}" for key in sorted(varied & values.keys())) or "job"
     safe = re.sub(r"[^\w.,=+-]+", "_", name)[:120]
     sweep = f"{values.get('experiment', 'sweep')}-{digest(shared)[:8]}"

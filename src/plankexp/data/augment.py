@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from plankexp.data.crops import Crop
-from plankexp.data.dataset import as_image
 from plankexp.data.images import Image, resize
 from plankexp.data.order import shuffled
 
@@ -44,7 +43,7 @@ class AugmentedCrops:
         return CropBatch(torch.from_numpy(views).permute(0, 1, 4, 2, 3), self.labels[chosen])
 
     def _views(self, crop: Crop, number: int) -> list[Image]:
-        image = in_water(as_image(crop.source), self.size, AREA[1])
+        image = in_water(crop.read(), self.size, AREA[1])
         self.augment.set_random_seed((self.seed << 32) + number)
         return [self.augment(image=image)["image"] for _ in range(self.views)]
 

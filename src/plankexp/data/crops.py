@@ -9,15 +9,14 @@ import numpy as np
 
 from plankexp.data import frepj
 from plankexp.data.cutouts import Individual, halo_width, thickness
+from plankexp.data.depth import Camera, to_rgb8
 from plankexp.data.images import (
     Image,
+    as_image,
     list_images,
-    read_image,
     read_mask,
     read_raw,
     resize,
-    to_rgb8,
-    white_level,
 )
 from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
@@ -30,17 +29,24 @@ MASK_ENDING = ".mask.png"
 class Crop(NamedTuple):
     source: Path | Image  # a file is read as it is needed, since there may be 100,000
     taxon: Taxon
+    camera: Camera | None = None
+
+    def read(self) -> Image:
+        return as_image(self.source, self.camera)
 
 
 @dataclass
 class CropFolder:
     masked: list[tuple[Crop, Individual]] = field(default_factory=list)
     unmasked: list[Crop] = field(default_factory=list)
-    white: float = 0  # the highest white level among them
 
 
 def read_crops(
-    folder: Path, table: Mapping[str, Taxon], groups: Sequence[str], magnification: float
+    folder: Path,
+    table: Mapping[str, Taxon],
+    groups: Sequence[str],
+    magnification: float,
+    camera: Camera | None = None,
 ) -> CropFolder:
     """The crops in any of `groups`, or all. Each is decoded now, so that a damaged one is named early."""
     files = list_images(folder)
@@ -51,15 +57,14 @@ def read_crops(
     crops = CropFolder()
     for path in track(paths, "Reading crops"):
         relative = path.relative_to(folder)
-        crop = Crop(path, _taxon(relative, table))
+        crop = Crop(path, _taxon(relative, table), camera)
         if not crop.taxon.is_in(groups):
             continue
         raw = read_raw(path, alpha=True)
-        crops.white = max(crops.white, white_level(raw[..., :3] if raw.ndim == 3 else raw))
         if mask_path := masks.get(_stem(path)):
-            pixels, mask = read_image(path), read_mask(mask_path)
+            pixels, mask = crop.read(), read_mask(mask_path)
         elif _alpha_is_mask(path, raw):
-            pixels, mask = to_rgb8(raw[..., :3]), raw[..., 3] > raw[..., 3].max() / 2
+            pixels, mask = to_rgb8(raw[..., :3], camera), raw[..., 3] > raw[..., 3].max() / 2
         else:
             crops.unmasked.append(crop)
             continue

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,10 +11,11 @@ import numpy as np
 
 from plankexp.data import frepj, rle
 from plankexp.data.coco import CocoImage, read_coco
-from plankexp.data.crops import Crop, CropFolder, read_crops
+from plankexp.data.crops import MASK_ENDING, Crop, CropFolder, read_crops
 from plankexp.data.cutouts import Individual, cut_out, erase
-from plankexp.data.images import Image, list_images, read_image
-from plankexp.data.taxonomy import Taxon, read_taxonomy
+from plankexp.data.depth import Camera
+from plankexp.data.images import Image, as_image, list_images, read_image, read_raw
+from plankexp.data.taxonomy import RANKS, Taxon, read_taxonomy
 from plankexp.errors import InputError
 from plankexp.files import digest, digest_file
 from plankexp.progress import track
@@ -21,6 +23,8 @@ from plankexp.progress import track
 Item = TypeVar("Item")
 
 HELD_OUT_SHARE = 0.2
+HELD_OUT_PHOTOS = "photos held out of train.json"
+CAMERA_FILES = 64  # looked at to learn the bit depth
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,10 @@ class Photo:
 
     source: Path | Image
     truth: CocoImage
+    camera: Camera | None = None
 
     def read(self) -> Image:
-        return as_image(self.source)
+        return as_image(self.source, self.camera)
 
 
 @dataclass
@@ -39,6 +44,7 @@ class Dataset:
     name: str
     made: bool  # drawn, not photographed
     fingerprint: str  # of the content of its files, and the groups chosen
+    camera: Camera | None = None
     individuals: list[Individual] = field(default_factory=list)  # pasted
     crops: list[Crop] = field(default_factory=list)  # pre-trained on; those of `individuals` first
     backgrounds: list[Image] = field(default_factory=list)
@@ -47,10 +53,6 @@ class Dataset:
     validation_origin: str = "val.json"
     tests: dict[str, list[Photo]] = field(default_factory=dict)
     test_files: dict[str, Path] = field(default_factory=dict)
-
-
-def as_image(source: Path | Image) -> Image:
-    return read_image(source) if isinstance(source, Path) else source
 
 
 def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 40) -> Dataset:
@@ -62,25 +64,28 @@ def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 
         entries.setdefault("individuals", entries[frepj.FOLDER])
     table = read_taxonomy(entries["taxonomy.csv"]) if "taxonomy.csv" in entries else {}
     splits, categories = _read_splits(entries)
+    folders = [list_images(entries[name]) for name in ("individuals", "backgrounds") if name in entries]
     used = [entries[name] for name in (*splits, "taxonomy.csv") if name in entries]
-    used += [photo.source for photos in splits.values() for photo in photos if isinstance(photo.source, Path)]
-    for name in {"individuals", "backgrounds"} & entries.keys():
-        used += list_images(entries[name])
+    used += chain(*folders, *map(_files, splits.values()))
     dataset = Dataset(root.resolve().name, "made.txt" in entries, _fingerprint(root, used, groups))
 
-    train, dataset.validation = splits.get("train.json", []), splits.get("val.json", [])
+    train = splits.setdefault("train.json", [])
+    if "val.json" not in splits and sum(bool(photo.truth.annotations) for photo in train) > 1:
+        splits["train.json"], splits[HELD_OUT_PHOTOS] = _hold_out_photos(train)
+        dataset.validation_origin = HELD_OUT_PHOTOS
+    dataset.camera = camera = _camera([*folders, _files(splits["train.json"])])
+    splits = {name: [replace(photo, camera=camera) for photo in photos] for name, photos in splits.items()}
+    owners = _check_photos(splits)
+    train, dataset.validation = splits["train.json"], splits.get(dataset.validation_origin, [])
     dataset.test_files = {entries[name].stem: entries[name] for name in splits if name.startswith("test")}
     dataset.tests = {name: splits[path.name.lower()] for name, path in dataset.test_files.items()}
-    if not dataset.validation and sum(bool(photo.truth.annotations) for photo in train) > 1:
-        train, dataset.validation = _hold_out_photos(train)
-        dataset.validation_origin = "photos held out of train.json"
-    owners = _check_photos(splits)
+
     folder = entries.get("individuals")
-    crops = read_crops(folder, table, groups, magnification) if folder else CropFolder()
+    crops = read_crops(folder, table, groups, magnification, camera) if folder else CropFolder()
     dataset.individuals = [individual for _, individual in crops.masked]
     dataset.crops = [*(crop for crop, _ in crops.masked), *crops.unmasked]
     if "backgrounds" in entries:
-        dataset.backgrounds = _read_backgrounds(entries["backgrounds"], crops.white, owners)
+        dataset.backgrounds = _read_backgrounds(entries["backgrounds"], camera, owners)
     taxa = [table.get(str(one["name"]).casefold()) or Taxon.of(str(one["name"]), one) for one in categories]
     _harvest(dataset, train, taxa, groups)
     for group in groups:
@@ -122,6 +127,17 @@ def _locate(listing: Path, folders: Sequence[Path], image: CocoImage) -> Path:
     raise InputError(f"{listing} lists {image.name}, which is not in {folders[0]}")
 
 
+def _files(photos: Sequence[Photo]) -> list[Path]:
+    return [photo.source for photo in photos if isinstance(photo.source, Path)]
+
+
+def _camera(groups: Sequence[Sequence[Path]]) -> Camera | None:
+    """From files spread over each group."""
+    deep = ([path for path in files if path.suffix.lower() in (".png", ".tif", ".tiff")] for files in groups)
+    images = ([path for path in files if not path.name.lower().endswith(MASK_ENDING)] for files in deep)
+    return Camera.of(read_raw(path) for files in images for path in files[:: 1 + len(files) // CAMERA_FILES])
+
+
 def _fingerprint(root: Path, files: Sequence[Path], groups: Sequence[str]) -> str:
     hashes = {path.as_posix().removeprefix(f"{root.as_posix()}/"): digest_file(path) for path in files}
     return digest([hashes, sorted(groups)])
@@ -146,10 +162,10 @@ def _check_photos(splits: Mapping[str, list[Photo]]) -> dict[bytes, str]:
     return {content: name for content, name in owners.items() if name != "train.json"}
 
 
-def _read_backgrounds(folder: Path, white: float, scored: Mapping[bytes, str]) -> list[Image]:
+def _read_backgrounds(folder: Path, camera: Camera | None, scored: Mapping[bytes, str]) -> list[Image]:
     backgrounds = []
     for path in list_images(folder):
-        backgrounds.append(read_image(path, white))
+        backgrounds.append(read_image(path, camera))
         if owner := scored.get(_pixel_hash(backgrounds[-1])):
             raise InputError(f"{path} is also in {owner}; a photo may serve only one")
     return backgrounds
@@ -194,7 +210,7 @@ def _hold_out_individuals(dataset: Dataset) -> None:
     """A fifth of each taxon, so that none loses all its individuals. They leave pre-training too."""
     groups: dict[str, list[int]] = {}
     for index, individual in enumerate(dataset.individuals):
-        groups.setdefault(individual.taxon.name, []).append(index)
+        groups.setdefault(individual.taxon.label(RANKS[-1]), []).append(index)
     held = {index for group in groups.values() if len(group) > 1 for index in _hold_out(group)[1]}
     if not held:
         dataset.held_out = dataset.individuals

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image as Pillow
 from PIL import ImageOps
 
+from plankexp.data.depth import Camera, to_rgb8, white_level
 from plankexp.errors import InputError
 from plankexp.files import atomic
 from plankexp.instances import Mask
@@ -37,9 +38,13 @@ def list_images(folder: Path) -> list[Path]:
     )
 
 
-def read_image(path: Path, min_white: float = 0) -> Image:
-    """The image upright (by its EXIF tag). `min_white` is as in `to_rgb8`."""
-    return to_rgb8(read_raw(path), min_white)
+def read_image(path: Path, camera: Camera | None = None) -> Image:
+    """The image, upright by its orientation tag. `camera` helps to tell a deep image's white level."""
+    return to_rgb8(read_raw(path), camera)
+
+
+def as_image(source: Path | Image, camera: Camera | None) -> Image:
+    return read_image(source, camera) if isinstance(source, Path) else source
 
 
 def read_raw(path: Path, alpha: bool = False) -> Image:
@@ -93,31 +98,6 @@ def _decode_tiff(path: Path, content: bytes) -> Image:
 def _upright(raw: Image, orientation: int) -> Image:
     transposed, flips = divmod(orientation - 1, 4)
     return np.flip(raw.swapaxes(0, 1) if transposed else raw, ((), (1,), (0, 1), (0,))[flips % 4])
-
-
-def white_level(raw: Image) -> float:
-    """The value that stands for white.
-
-    Cameras put 10 to 14 bits in 16-bit files without saying so, hence the smallest power of two
-    that holds the pixels, a few hot ones aside.
-    """
-    if raw.dtype == np.uint8:
-        return 255
-    step = max(1, round((raw.size / 1e6) ** 0.5))
-    brightest = float(np.nanquantile(raw[::step, ::step], 0.9999))
-    if raw.dtype.kind == "f" and brightest < 2:
-        return 1
-    return 2 ** max(8, int(brightest).bit_length()) - 1
-
-
-def to_rgb8(raw: Image, min_white: float = 0) -> Image:
-    """`min_white` keeps an empty, dark, deep image from being brightened beyond its companions."""
-    if raw.dtype != np.uint8:
-        gain = 255 / max(white_level(raw), min_white)
-        raw = cv2.convertScaleAbs(
-            raw if raw.dtype == np.uint16 else raw.clip(0).astype(np.float32), alpha=gain
-        )
-    return cv2.cvtColor(raw, cv2.COLOR_GRAY2RGB) if raw.ndim == 2 else np.ascontiguousarray(raw)
 
 
 def read_mask(path: Path) -> Mask:

@@ -17,13 +17,13 @@ class Ddpm(BackgroundGenerator):
     def __init__(self, settings: DdpmSettings) -> None:
         super().__init__(settings)
         self.settings = settings
-        self.unet: Any = _published(settings.published) if settings.published else _new_unet(settings)
-        halvings = len(self.unet.config.block_out_channels) - 1
+        unet: Any = _published(settings.published) if settings.published else _new_unet(settings)
+        halvings = len(unet.config.block_out_channels) - 1
         if settings.size % 2**halvings or settings.resolution % 2**halvings:
             raise InputError(
                 f"ddpm.size and ddpm.resolution must be multiples of {2**halvings} for this U-Net"
             )
-        self.average: Any = frozen_copy(self.unet)
+        self.unet, self.average = unet, frozen_copy(unet)
         # Published models predict the noise, of images between -1 and 1.
         self.target = "epsilon" if settings.published else settings.target
         self.scheduler: Any = DDPMScheduler(

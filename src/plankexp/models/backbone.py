@@ -87,12 +87,8 @@ def _create_vit(settings: BackboneSettings) -> VisionTransformer:
         "dynamic_img_size": True,
     }
     if settings.width:
-        if settings.pretrained:
-            raise InputError(
-                "backbone.width needs backbone.pretrained=false: published weights have one width"
-            )
         options |= {"embed_dim": settings.width, "num_heads": settings.width // 32}
-    if settings.pretrained and settings.weights:
+    if settings.weights:
         if not Path(settings.weights).is_file():
             raise InputError(f"backbone.weights: there is no file {settings.weights}")
         options["pretrained_cfg_overlay"] = {"file": settings.weights, "custom_load": False}

@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
+from plankexp.data.depth import Camera
 from plankexp.errors import InputError
 from plankexp.files import atomic
 from plankexp.models.backbone import Backbone
@@ -40,6 +41,7 @@ class ModelCard(Section):
     classes: list[str]
     tiling: Tiling
     threshold: Share = 0.5  # the operating threshold on scores
+    camera: Camera | None = None
     made_data: bool = False
 
 

@@ -56,7 +56,8 @@ class Atlas(nn.Module):
         inset = 0.5 if self.mirrored else -0.5
         position = position.clamp_(min=inset).clamp_(max=extent - inset).add_(origin - 0.5)
         sheet = self.sheet.expand(len(index), -1, -1, -1)
-        return remap(sheet, position[:, 0], position[:, 1], align_corners=True)
+        # Nothing lies past the sheet. Zero padding would go to cuDNN, which copies the sheet for each view.
+        return remap(sheet, position[:, 0], position[:, 1], padding_mode="border", align_corners=True)
 
 
 def _pack(sizes: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from plankexp.data.cutouts import Individual
 from plankexp.data.images import Image
+from plankexp.instances import slices
 from plankexp.pci.atlas import Atlas
 from plankexp.pci.plan import MAX_BLUR, Plan, Planner
 from plankexp.pci.sprites import opaque_sprite, translucent_sprite, water_behind
@@ -19,6 +20,7 @@ from plankexp.settings import PciSettings
 from plankexp.tiling import Tiling
 
 MIN_AREA = 4  # output pixels; a smaller remnant is no target
+MAX_BACKGROUND_PIXELS = 2**26  # on the device, where they take about 1 GB
 
 
 class Batch(NamedTuple):
@@ -56,6 +58,7 @@ class Painter(nn.Module):
         ]
         least, most = (tiling.scale * factor for factor in settings.lsj)
         self.sprites = Atlas(sprites, (least * settings.scale[0], most * settings.scale[1]), mirrored=False)
+        backgrounds = _within_budget(backgrounds, MAX_BACKGROUND_PIXELS / min(most, 1) ** 2, 2 * tiling.tile)
         self.backgrounds = Atlas(backgrounds, (least, most), mirrored=True)
         self.blur_kernel = 2 * ceil(2.5 * MAX_BLUR * most) + 1
         self.register_buffer("labels", torch.tensor(labels), persistent=False)
@@ -93,6 +96,17 @@ class Painter(nn.Module):
         centres = torch.arange(self.size, device=canvas.device) + 0.5
         spans = (centres >= canvas[:, 0, :, None]) & (centres <= canvas[:, 1, :, None])
         return spans[:, None, 0, None, :] & spans[:, None, 1, :, None]
+
+
+def _within_budget(backgrounds: Sequence[Image], pixels: float, side: int) -> Sequence[Image]:
+    """All of them if they fit, or else windows of up to `side` drawn from all over them."""
+    if sum(image.shape[0] * image.shape[1] for image in backgrounds) <= pixels:
+        return backgrounds
+    cuts = Tiling(side, 0, side)
+    windows = [image[slices(box)] for image in backgrounds for box in cuts.windows(*image.shape[:2])]
+    share = pixels / sum(window.shape[0] * window.shape[1] for window in windows)
+    chosen = np.random.default_rng(0).permutation(len(windows))[: ceil(share * len(windows))]
+    return [windows[index] for index in sorted(chosen)]
 
 
 def _paste_opaque(water: Tensor, colour: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,7 @@ from plankexp.runs.trainer import Arguments, count_ranks
 # Limits and intervals under `trainer` are the segmenter's; only these describe the machine.
 SHARED_ARGUMENTS = (
     *("accelerator", "devices", "num_nodes", "strategy", "precision", "deterministic", "benchmark"),
-    *("log_every_n_steps", "enable_progress_bar"),
+    *("sync_batchnorm", "log_every_n_steps", "enable_progress_bar"),
 )
 
 
@@ -40,6 +40,7 @@ class Cache:
     def stage(self, name: str, key: dict[str, Any], make: Callable[[Journal], None]) -> Journal:
         """The stage's journal, once `make` has filled its folder. Of racing jobs, only one makes it."""
         key = key | {"seed": self.seed, "ranks": self.ranks, "precision": self.trainer["precision"]}
+        key |= {"sync_batchnorm": True} if self.trainer.get("sync_batchnorm") else {}
         journal = Journal(name, self.folder / f"{name}-{digest(key)}", self.run)
         journal.folder.mkdir(parents=True, exist_ok=True)
         finished = journal.folder / "key.json"

@@ -12,7 +12,19 @@ from plankexp.errors import InputError
 from plankexp.files import write_text
 
 CONFIG, METRICS, MODEL, REPORT = "config.yaml", "metrics.json", "model.safetensors", "report.html"
-EFFORT, PREDICTIONS = "effort.json", "predictions"
+EFFORT, VALIDATION, HISTORY, PREDICTIONS = "effort.json", "validation.json", "history.jsonl", "predictions"
+OUTPUTS = (
+    CONFIG,
+    METRICS,
+    MODEL,
+    REPORT,
+    EFFORT,
+    VALIDATION,
+    HISTORY,
+    PREDICTIONS,
+    "checkpoints",
+    "pictures",
+)
 
 # These change where and how a run is watched, not what it computes. The data counts by its content.
 INCIDENTAL = (
@@ -40,7 +52,7 @@ def is_finished(folder: Path, config: Mapping[str, Any]) -> bool:
         raise InputError(f"out: {folder} is a file, not a folder")
     recorded = recorded_config(folder)
     if recorded is None:
-        for name in (CONFIG, METRICS, MODEL, REPORT, "checkpoints", "pictures", PREDICTIONS):
+        for name in OUTPUTS:
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} that is not from a run; choose another out")
         return False
@@ -79,7 +91,7 @@ def claimed(folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
         if is_finished(folder, config):
             raise InputError(f"another job has just finished in {folder}")
         if not any(folder.glob("checkpoints/*")):
-            (folder / "history.jsonl").unlink(missing_ok=True)
+            (folder / HISTORY).unlink(missing_ok=True)
         write_text(folder / CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
         yield
     finally:

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from plankexp.data.images import Image, list_images, read_image, resize, write_image
 from plankexp.data.stream import StreamDataModule
 from plankexp.errors import InputError
-from plankexp.files import digest_file
+from plankexp.files import digest_source
 from plankexp.generators.base import BackgroundGenerator, Patches
 from plankexp.generators.stylegan3.networks import StyleGan3
 from plankexp.models.store import save_weights
@@ -48,8 +48,10 @@ class Generating:
 
     def run(self, cache: Cache) -> tuple[list[Image], Journal]:
         """The samples, each one tile wide at the photos' scale, and the stage's journal."""
-        file, tile = self.settings.weights, self.materials.tiling.tile
-        settings = self.settings.model_dump() | {"weights": file and digest_file(file)}
+        settings, tile = self.settings.model_dump(), self.materials.tiling.tile
+        settings |= {
+            name: digest_source(settings[name]) for name in ("weights", "published") if name in settings
+        }
         key = {self.name: settings, "data": self.materials.dataset.fingerprint, "tile": tile}
         journal = cache.stage(self.name, key, lambda journal: self._make(cache, journal))
         samples = map(read_image, list_images(journal.folder / "samples"))

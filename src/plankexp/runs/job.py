@@ -8,7 +8,7 @@ from typing import Any
 
 from plankexp.data.dataset import Photo
 from plankexp.errors import InputError
-from plankexp.files import digest, write_json
+from plankexp.files import digest, digest_source, write_json
 from plankexp.inference.predictor import Predictor
 from plankexp.models.backbone import Backbone
 from plankexp.models.store import ModelCard, save_model, starting_segmenter
@@ -38,6 +38,7 @@ def run_job(settings: Settings, group: str | None = None) -> Path:
     materials = Materials.gather(settings)
     config = settings.model_dump(mode="json")
     config["data"]["fingerprint"] = materials.dataset.fingerprint
+    config["weights_fingerprint"] = digest(list(map(digest_source, settings.weight_sources())))
     name = f"{materials.dataset.name}-{settings.model.name}-{digest(run_folder.identity(config))[:8]}"
     folder = Path(settings.out).expanduser() if settings.out else Path("runs", name)
     if run_folder.is_finished(folder, config):
@@ -64,6 +65,7 @@ class Job:
             model=settings.model,
             classes=materials.classes,
             tiling=materials.tiling,
+            camera=data.camera,
             made_data=data.made,
         )
         self.network = starting_segmenter(self.card, settings.seed)

@@ -11,6 +11,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
 from plankexp.data.images import Image, write_image
+from plankexp.runs.folder import HISTORY
 from plankexp.settings import WandbSettings
 
 Curves = dict[str, dict[int, float]]  # values by name, then by step
@@ -72,7 +73,7 @@ class Journal(Logger):
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         values = {name: value for name, value in metrics.items() if name != "epoch"}
-        with (self.folder / "history.jsonl").open("a") as file:
+        with (self.folder / HISTORY).open("a") as file:
             file.write(json.dumps({"step": step, **values}) + "\n")
         self._send(values, step)
 
@@ -93,7 +94,7 @@ class Journal(Logger):
     def curves(self) -> Curves:
         """Steps that were repeated after a resume keep their last value."""
         curves: Curves = {}
-        path = self.folder / "history.jsonl"
+        path = self.folder / HISTORY
         for line in path.read_text().splitlines() if path.exists() else []:
             try:
                 values = json.loads(line)

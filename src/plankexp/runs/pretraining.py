@@ -13,7 +13,7 @@ from plankexp.data.crops import Crop
 from plankexp.data.stream import StreamDataModule
 from plankexp.data.taxonomy import DEFAULT_RANK, labels_at
 from plankexp.errors import InputError
-from plankexp.files import digest_file
+from plankexp.files import digest_source
 from plankexp.models.backbone import Backbone
 from plankexp.models.classifier import Classifier
 from plankexp.models.mae import MaskedAutoencoder
@@ -39,8 +39,7 @@ class Pretraining:
     ) -> None:
         self.crops, self.pretext, self.settings = crops, pretext, settings
         self.labels = _labels(crops, pretext)
-        file = settings.backbone.weights
-        start = settings.backbone.model_dump() | {"weights": file and digest_file(file)}
+        start = settings.backbone.model_dump() | {"weights": digest_source(settings.backbone.weights)}
         self.key = {"pretrain": pretext.model_dump(), "backbone": start, "data": fingerprint}
 
     def apply(self, backbone: Backbone, cache: Cache) -> Journal:

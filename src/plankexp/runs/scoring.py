@@ -14,7 +14,7 @@ from plankexp.instances import Instances
 from plankexp.progress import console, track
 from plankexp.reports.html import MAX_FIGURES, Figure, write_report
 from plankexp.reports.pictures import outlined, plot_curves
-from plankexp.runs.folder import PREDICTIONS, REPORT
+from plankexp.runs.folder import PREDICTIONS, REPORT, VALIDATION
 from plankexp.runs.journal import Journal
 from plankexp.runs.materials import Materials
 from plankexp.tasks.metric import headline
@@ -30,7 +30,7 @@ def choose_threshold(predictor: Predictor, validation: Sequence[Photo], journal:
     _, pairs = _predict(predictor, validation, "Validating")
     predictor.card = predictor.card.model_copy(update={"threshold": operating_threshold(pairs)})
     scores = score(pairs, predictor.card.threshold)
-    write_json(journal.folder / "validation.json", scores, indent=2)
+    write_json(journal.folder / VALIDATION, scores, indent=2)
     journal.log_metrics(
         {f"val_{name}": value for name, value in headline(scores).items()}, journal.steps_done()
     )

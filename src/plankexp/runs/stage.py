@@ -42,6 +42,7 @@ class Stage:
 
     def _fit_on_ranks(self) -> None:
         """Lightning's own launcher would rerun the command line, and with it a whole sweep."""
+        torch.cuda.empty_cache()  # rank 0 shares its device with this process
         crew = Crew.current()
         with TemporaryDirectory() as folder:
             letter = Path(folder, "stage")

@@ -25,6 +25,10 @@ Arguments = Mapping[str, Any]
 
 OURS = ("callbacks", "logger", "default_root_dir", "plugins")  # a job sets these itself
 DEFAULTS = {"enable_model_summary": False, "num_sanity_val_steps": 0, "log_every_n_steps": 20}
+CHOICES: dict[str, tuple[str | int, ...]] = {
+    "strategy": ("auto", "ddp", "ddp_find_unused_parameters_true"),  # a stage starts its own processes
+    "precision": ("bf16-mixed", "16-mixed", "32-true", "32", 32),  # pure half precision would misplace PCIs
+}
 CHECKPOINTS = 10  # in a run; only the latest is kept
 
 
@@ -32,8 +36,9 @@ def checked_arguments(given: Arguments) -> dict[str, Any]:
     """The settings, with the accelerator and precision that they come to on this machine."""
     _check_types(given)
     arguments = {name: value for name, value in given.items() if value is not None}
-    if arguments.get("max_steps", 0) < 1:
-        raise InputError("trainer.max_steps must be at least 1: the learning rate's schedule spans it")
+    _check_values(arguments)
+    if arguments.get("deterministic") is True:
+        arguments["deterministic"] = "warn"  # bilinear sampling has no deterministic gradient on a GPU
     if arguments.get("accelerator", "auto") == "auto":
         arguments["accelerator"] = hardware.best_device().type
     try:
@@ -60,6 +65,17 @@ def _check_types(given: Arguments) -> None:
             adapter.validate_python(value, strict=True)
         except ValidationError as error:
             raise InputError(f"trainer.{name}={value}: {error.errors()[0]['msg']}") from error
+
+
+def _check_values(arguments: Arguments) -> None:
+    """Values that Lightning takes, but that would fail later or spoil the result."""
+    for name in ("max_steps", "log_every_n_steps", "val_check_interval", "accumulate_grad_batches"):
+        value = arguments.get(name, 0 if name == "max_steps" else 1)
+        if not isinstance(value, int) or value < 1:
+            raise InputError(f"trainer.{name}={value}: it must be a number of steps, at least 1")
+    for name, choices in CHOICES.items():
+        if arguments.get(name, choices[0]) not in choices:
+            raise InputError(f"trainer.{name}={arguments[name]}: choose from {', '.join(map(str, choices))}")
 
 
 def count_ranks(arguments: Arguments) -> int:
