@@ -7,4 +7,4 @@ batch_size: 32
 max_steps: 200
 optim:
   lr: 2e-3
-  backbone_lr_scale: 0.05
+  backbone_lr_scale: 0.01

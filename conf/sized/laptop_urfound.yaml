@@ -4,3 +4,4 @@ defaults:
 
 text_width: 128
 text_depth: 2
+optim: {backbone_lr_scale: 0.05}

@@ -12,6 +12,6 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def track(items: Sequence[Item], description: str) -> Iterable[Item]:
-    return progress.track(
-        items, description, console=console, transient=True, disable=not console.is_terminal
-    )
+    if not console.is_terminal:
+        return items
+    return progress.track(items, description, console=console, transient=True)
