@@ -148,3 +148,9 @@ def test_a_notebook_runs(path, tmp_path, monkeypatch):
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.mark.parametrize(("arguments", "expected"), [([], "predict"), (["train"], "pretrain: classification")])
+def test_help(tmp_path, arguments, expected):
+    done = command(*arguments, "--help", cwd=tmp_path)
+    assert done.returncode == 0 and expected in done.stdout
