@@ -19,6 +19,7 @@ data:
   workers: 0
   groups: []
   magnification: 40
+  um_per_px: null
 
 pci:
   rank: family
@@ -26,6 +27,7 @@ pci:
   per_class: null
   blur: true
   count: [6, 10]
+  distractors: 4
   scale: [0.85, 1.18]
   lsj: [0.1, 2.0]
   paste: translucent

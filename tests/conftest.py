@@ -6,9 +6,12 @@ import sys
 import cv2
 import numpy as np
 import pytest
+import torch
+from torch.nn import functional as F
 
 from plankexp.data.demo import write_demo
 from plankexp.instances import Instance, Instances
+from plankexp.models.segmenter import Detections
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,6 +41,27 @@ def smoke(demo, tmp_path):
     """Overrides for a tiny job that writes under `tmp_path`."""
     paths = [f"data.root={demo}", f"out={tmp_path / 'run'}", f"cache={tmp_path / 'cache'}"]
     return ["preset=smoke", "wandb.mode=disabled", *paths]
+
+
+class DarkBlobs(torch.nn.Linear):
+    """A stand-in for a network: each dark patch is an animal, up to `limit` in a tile."""
+
+    def __init__(self, limit=10_000):
+        super().__init__(1, 1)
+        self.limit, self.tiles, self.stop_at = limit, 0, None
+
+    def detect(self, images):
+        found = []
+        for darkness in F.avg_pool2d(0.5 - images[:, 0].float(), 2):
+            self.tiles += 1
+            if self.tiles == self.stop_at:
+                raise KeyboardInterrupt
+            count, parts = cv2.connectedComponents((darkness > 0).byte().numpy())
+            numbers = torch.arange(1, count)[: self.limit]
+            others = (torch.from_numpy(parts) != numbers[:, None, None]) & (darkness > 0)
+            logits, scores = darkness.masked_fill(others, -1).float(), torch.full((len(numbers),), 0.7)
+            found.append(Detections(logits, scores, scores.long(), scores, len(numbers) == self.limit))
+        return found
 
 
 def command(*arguments, cwd, module="plankexp"):

@@ -15,9 +15,6 @@ import yaml
 from conftest import command
 from pycocotools.coco import COCO
 
-from plankexp.errors import InputError
-from plankexp.predict import name_images, predict
-
 REPOSITORY = Path(__file__).parents[1]
 
 
@@ -74,6 +71,9 @@ def test_predict_then_evaluate_repeats_the_runs_scores(run, tmp_path):
     scores = json.loads(
         command("evaluate", data / "test.json", "found/instances.json", "--json", cwd=tmp_path).stdout
     )
+    taxa, confusion = scores.pop("taxa"), scores.pop("confusion")
+    assert sum(one["true_count"] for one in taxa.values()) == scores["true_count"]
+    assert sum(sum(confusion[name].values()) for name in taxa) == scores["true_count"]
     assert scores | {"made_data": True} == json.loads((run / "metrics.json").read_text())["test"]
 
 
@@ -85,24 +85,6 @@ def test_predict_carries_on_past_a_bad_file(run, lake, tmp_path):
     assert [image["file_name"] for image in coco.imgs.values()] == ["test.png", "val.png"]
     threshold = json.loads((run / "metrics.json").read_text())["test"]["threshold"]
     assert min(annotation["score"] for annotation in coco.anns.values()) >= threshold
-
-
-def test_predict_replaces_its_own_files_and_no_others(run, demo, tmp_path):
-    model, photo = run / "model.safetensors", demo / "images/val.png"
-    for _ in range(2):
-        predict(model, [photo], tmp_path)
-    shutil.copy(demo / "val.json", tmp_path / "instances.json")
-    for out in (run, tmp_path):
-        with pytest.raises(InputError, match="would be lost"):
-            predict(model, [photo], out)
-
-
-def test_two_images_of_one_name_stay_apart(tmp_path):
-    for folder in ("june", "july"):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "a.png").touch()
-    assert list(name_images([tmp_path / "june", tmp_path / "june/a.png"])) == ["a.png"]
-    assert list(name_images([tmp_path / "june", tmp_path / "july"])) == ["june/a.png", "july/a.png"]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +132,9 @@ def test_a_notebook_runs(path, tmp_path, monkeypatch):
     assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
-@pytest.mark.parametrize(("arguments", "expected"), [([], "predict"), (["train"], "pretrain: classification")])
+@pytest.mark.parametrize(
+    ("arguments", "expected"), [([], "predict"), (["train"], "pretrain: classification")]
+)
 def test_help(tmp_path, arguments, expected):
     done = command(*arguments, "--help", cwd=tmp_path)
     assert done.returncode == 0 and expected in done.stdout

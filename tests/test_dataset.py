@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from conftest import stroke
 
+from plankexp.data import crops
 from plankexp.data.coco import write_coco
 from plankexp.data.dataset import load_dataset
 from plankexp.data.images import read_image, write_image
@@ -209,3 +210,11 @@ def test_a_taxonomy_table_as_people_save_it(tmp_path, text):
     assert list(read_taxonomy(tmp_path / "taxonomy.csv")) == ["worm"]
     taxon = load_dataset(annotated(tmp_path)).individuals[0].taxon
     assert taxon.lineage == {"order": "Rhabditida", "family": "Rhabditidae"}
+
+
+def test_beyond_the_budget_crops_only_pre_train_and_every_taxon_is_still_pasted(demo, monkeypatch):
+    everything = crops.read_crops(demo / "individuals", {}, (), 40)
+    monkeypatch.setattr(crops, "MAX_PASTED_PIXELS", sum(one.mask.size for _, one in everything.masked) // 2)
+    some = crops.read_crops(demo / "individuals", {}, (), 40)
+    assert len({one.taxon.name for _, one in some.masked}) == 16 and len(some.masked) < len(everything.masked)
+    assert len(some.masked + some.unmasked) == len(everything.masked + everything.unmasked)

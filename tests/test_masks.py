@@ -5,13 +5,11 @@ import numpy as np
 import pytest
 from conftest import dense, random_animals
 from pycocotools import mask as coco_mask
-from skimage.measure import regionprops
 
 from plankexp.data import rle
 from plankexp.data.coco import read_coco, write_coco
-from plankexp.ecology.objects import measure, write_objects
 from plankexp.errors import InputError
-from plankexp.instances import Instance, Instances, intersect, overlapping_pairs
+from plankexp.instances import Instance, intersect, overlapping_pairs
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -67,24 +65,3 @@ def test_faults_in_a_coco_file_are_named(tmp_path, change, message):
     path.write_text(json.dumps(content))
     with pytest.raises(InputError, match=message):
         read_coco(path)
-
-
-def test_measurements_equal_scikit_image():
-    animals = random_animals(np.random.default_rng(0), (200, 300), 10)
-    for animal in animals:
-        [region] = regionprops(dense(animal, animals.size).astype(np.uint8))
-        values = measure(animal, um_per_px=2.5)
-        assert (values["y_px"] - 0.5, values["x_px"] - 0.5) == pytest.approx(region.centroid, abs=0.006)
-        assert tuple(values[name] for name in ("y0_px", "x0_px", "y1_px", "x1_px")) == region.bbox
-        assert values["area_um2"] == pytest.approx(region.area * 6.25, rel=1e-5)
-        assert values["equivalent_diameter_um"] == pytest.approx(
-            region.equivalent_diameter_area * 2.5, rel=1e-5
-        )
-
-
-def test_table_keeps_names_as_text_and_has_no_units_without_a_calibration(tmp_path):
-    found = Instances.of((5, 5), [Instance(1, 1, np.ones((2, 2), bool))])
-    write_objects(tmp_path / "objects.csv", [("=1+1.png", found)], ["@worm"])
-    header, row = (tmp_path / "objects.csv").read_text().splitlines()
-    assert "_um" not in header
-    assert row.startswith("'=1+1.png,1,'@worm,")

@@ -23,6 +23,7 @@ PAPER = {
     "per_class": None,
     "blur": True,
     "count": (6, 10),
+    "distractors": 4,
     "scale": (0.85, 1.18),
     "lsj": (1, 1),
     "paste": "opaque",
@@ -208,3 +209,13 @@ def test_tiles_cover_the_photo_with_the_overlap_asked_for():
     assert tiling == Tiling(1000, 200, 384) and len(windows) == 130
     assert windows.min() == 0 and windows.max(0)[2:].tolist() == [10_000, 8000]
     assert max(np.diff(np.unique(windows[:, axis])).max() for axis in (0, 1)) <= 800
+
+
+@pytest.mark.parametrize("paste", ["opaque", "translucent"])
+def test_distractors_are_pasted_but_not_labelled(paste):
+    settings = PciSettings(**PAPER | {"count": (1, 1), "paste": paste})
+    batch = paint(Painter([bar(40)], [3], [WATER], settings, Tiling(128, 32, 128), 0, [bar(250)]), range(16))
+    dark, bright = batch.images[:, 0] < 0.3, batch.images[:, 0] > 0.95
+    assert batch.masks.shape[1] == 1 and (batch.labels == 3).all()
+    assert not (dark & ~batch.masks[:, 0]).any() and not (bright & batch.masks[:, 0]).any()
+    assert bright.sum() > dark.sum() > 0

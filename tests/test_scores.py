@@ -99,3 +99,47 @@ def test_images_that_cannot_be_matched_are_named(tmp_path, names, size, message)
     write_coco(tmp_path / "found.json", [(name, Instances(size)) for name in names], ["dot"])
     with pytest.raises(InputError, match=message):
         evaluate(tmp_path / "truth.json", tmp_path / "found.json")
+
+
+def test_ap_by_taxon_equals_pycocotools(tmp_path):
+    rng = np.random.default_rng(0)
+    animals = [replace(one, label=int(rng.integers(3))) for one in random_animals(rng, SIZE, 40, 30)]
+    guesses = [
+        replace(one, x=max(one.x - 2, 0), label=one.label * (n % 4 > 0)) for n, one in enumerate(animals)
+    ]
+    write_coco(tmp_path / "truth.json", [("a.png", Instances.of(SIZE, animals))], ["a", "b", "c"])
+    write_coco(tmp_path / "found.json", [("a.png", Instances.of(SIZE, guesses))], ["a", "b", "c"])
+    reference = COCOeval(COCO(tmp_path / "truth.json"), COCO(tmp_path / "found.json"), "segm")
+    reference.evaluate(), reference.accumulate()
+    taxa = evaluate(tmp_path / "truth.json", tmp_path / "found.json")["taxa"]
+    expected = reference.eval["precision"][:, :, :, 0, -1].mean((0, 1))
+    assert [taxa[name]["mAP"] for name in "abc"] == pytest.approx(expected)
+
+
+def test_confusion_goes_by_names_at_the_models_rank(tmp_path):
+    a, b, c, d, e = dots([1, 1, 1, 1, 0.1])
+    truth = [a, replace(b, label=1), replace(c, label=2), replace(e, label=2)]
+    write_coco(
+        tmp_path / "truth.json", [("a.png", Instances.of(SIZE, truth))], ["D. pulex", "D. magna", "egg"]
+    )
+    content = json.loads((tmp_path / "truth.json").read_text())
+    for category in content["categories"][:2]:
+        category["genus"] = "Daphnia"
+    (tmp_path / "truth.json").write_text(json.dumps(content))
+    found = Instances.of(SIZE, [replace(a, label=1), b, c, d, e])
+    write_coco(tmp_path / "found.json", [("a.png", found)], ["egg", "Daphnia"], {"count_threshold": 0.5})
+    assert evaluate(tmp_path / "truth.json", tmp_path / "found.json")["confusion"] == {
+        "Daphnia": {"Daphnia": 1, "egg": 1, "(none)": 0},
+        "egg": {"Daphnia": 0, "egg": 1, "(none)": 1},
+        "(none)": {"Daphnia": 0, "egg": 1, "(none)": 0},
+    }
+
+
+@pytest.mark.parametrize("key", ["area", "score"])
+def test_a_number_that_is_not_finite_is_refused(tmp_path, key):
+    write_coco(tmp_path / "a.json", [("a.png", dots([1]))], ["dot"])
+    content = json.loads((tmp_path / "a.json").read_text())
+    content["annotations"][0][key] = float("nan")
+    (tmp_path / "a.json").write_text(json.dumps(content))
+    with pytest.raises(InputError, match=f"{key} is nan"):
+        evaluate(tmp_path / "a.json", tmp_path / "a.json")

@@ -2,19 +2,15 @@
 
 import tracemalloc
 
-import cv2
 import numpy as np
 import pytest
-import torch
-from conftest import dense, random_animals, stroke
-from torch.nn import functional as F
+from conftest import DarkBlobs, dense, random_animals, stroke
 
 from plankexp.data.coco import CocoImage
 from plankexp.evaluation.scores import score
 from plankexp.inference.merging import Piece, merge_pieces
 from plankexp.inference.predictor import Predictor
 from plankexp.instances import Instance, Instances, intersect
-from plankexp.models.segmenter import Detections
 from plankexp.models.store import ModelCard
 from plankexp.tiling import Tiling
 
@@ -90,24 +86,22 @@ def test_a_full_scan_is_merged_and_scored_without_one_whole_image_mask():
     assert peak < size[0] * size[1]
 
 
-class DarkBlobs(torch.nn.Linear):
-    def detect(self, images):
-        found = []
-        for darkness in F.avg_pool2d(0.5 - images[:, 0].float(), 2):
-            count, parts = cv2.connectedComponents((darkness > 0).byte().numpy())
-            others = (torch.from_numpy(parts) != torch.arange(1, count)[:, None, None]) & (darkness > 0)
-            scores = torch.full((count - 1,), 0.7)
-            found.append(Detections(darkness.masked_fill(others, -1).float(), scores, scores.long()))
-        return found
-
-
 @pytest.mark.parametrize("size", [(90, 70), (150, 640), (500, 433)])
 @pytest.mark.parametrize("tiling", [Tiling(171, 40, 128), Tiling(128, 30, 128), Tiling(64, 16, 128)])
 def test_the_predictor_puts_outlines_where_the_animals_are(size, tiling):
     mask = stroke(size, [(12, 15), (size[1] - 1, size[0] - 20)], 9)
     image = np.where(mask[..., None], 0, 255).repeat(3, 2).astype(np.uint8)
-    predictor = Predictor(DarkBlobs(1, 1), ModelCard.model_construct(tiling=tiling, threshold=0.6))
+    predictor = Predictor(DarkBlobs(), ModelCard.model_construct(tiling=tiling, threshold=0.6))
     [found] = predictor(image)
     assert (dense(found, size) & mask).sum() / (dense(found, size) | mask).sum() > 0.95
     assert not len(predictor(image, min_score=0.8))
     assert not len(predictor(np.full_like(image, 255)))
+
+
+def test_a_tile_with_a_thousand_animals_loses_none_to_a_limit_of_a_hundred():
+    image = np.full((384, 384, 3), 255, np.uint8)
+    for index in range(1000):
+        y, x = 12 * (index // 32) + 3, 12 * (index % 32) + 3
+        image[y : y + 6, x : x + 6] = 0
+    card = ModelCard.model_construct(tiling=Tiling(384, 80, 384), threshold=0.6)
+    assert len(Predictor(DarkBlobs(limit=100), card)(image)) == 1000

@@ -41,23 +41,49 @@ def train(context: typer.Context) -> None:
 
 
 @app.command()
+def prepare(
+    crops: Annotated[Path, Option(help="A folder per taxon, FREPJ-Z, or an unzipped EcoTaxa export.")],
+    out: Annotated[Path, Option(help="The dataset to make, or to add new crops and scans to.")],
+    scans: Annotated[Path | None, Option(help="Community images to take backgrounds from.")] = None,
+    um_per_px: Annotated[float | None, Option(help="The size of the crops' pixels.")] = None,
+) -> None:
+    """Cut the animals out of crops, and make a dataset to train on."""
+    from plankexp.prepare import prepare
+
+    done = prepare(crops, out, scans, um_per_px)
+    counts = ", ".join(f"{count} {kind}" for kind, count in done.counts.items())
+    print(f"{counts}: open {out / 'cuts.html'}")
+    _fail(done.failures)
+
+
+@app.command()
 def predict(
     model: Annotated[Path, Argument(help="A run's model.safetensors.")],
     images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
-    out: Annotated[Path, Option(help="Folder for objects.csv, instances.json and report.html.")],
+    out: Annotated[Path, Option(help="Folder for the tables and the report. A stopped job resumes there.")],
     min_score: Annotated[
         float | None, Option(help="Lowest score kept; by default the model's threshold. Use 0 for AP.")
     ] = None,
-    um_per_px: Annotated[float | None, Option(help="Adds sizes in micrometres to objects.csv.")] = None,
+    um_per_px: Annotated[
+        float | None, Option(help="The size of a pixel; gives sizes in micrometres.")
+    ] = None,
+    samples: Annotated[
+        Path | None, Option(help="A table of image, volume_l and subsample_fraction; gives concentrations.")
+    ] = None,
+    ecotaxa: Annotated[bool, Option("--ecotaxa", help="Also write ecotaxa.zip, ready to import.")] = False,
 ) -> None:
-    """Find, outline and count the animals in images."""
+    """Find, outline, count and measure the animals in images."""
     from plankexp.predict import predict
 
-    findings = predict(model, images, out, min_score, um_per_px)
-    total = sum(map(len, findings.images.values()))
-    print(f"{total} animals in {len(findings.images)} images: open {out / 'report.html'}")
-    if findings.failures:
-        sys.exit("\n".join(f"Error: {failure}" for failure in findings.failures))
+    findings = predict(model, images, out, min_score, um_per_px, samples, ecotaxa)
+    total = sum(found.total() for found in findings.counts.values())
+    print(f"{total} animals in {len(findings.counts)} images: open {out / 'report.html'}")
+    _fail(findings.failures)
+
+
+def _fail(failures: list[str]) -> None:
+    if failures:
+        sys.exit("\n".join(f"Error: {failure}" for failure in failures))
 
 
 @app.command()
@@ -67,12 +93,13 @@ def evaluate(
     protocol: Annotated[Protocol, Option(help="How objects are matched and scored.")] = Protocol.coco,
     as_json: Annotated[bool, Option("--json", help="Print every score as JSON.")] = False,
 ) -> None:
-    """Score predictions: mask AP, ignoring taxa, and count error."""
+    """Score predictions: mask AP and count error, then AP and confusion by taxon."""
     from plankexp.evaluation.files import evaluate
     from plankexp.evaluation.scores import describe
+    from plankexp.evaluation.taxa import describe_taxa
 
     scores = evaluate(truth, predictions)
-    print(json.dumps(scores, indent=2) if as_json else describe(scores))
+    print(json.dumps(scores, indent=2) if as_json else f"{describe(scores)}\n\n{describe_taxa(scores)}")
 
 
 @app.command()

@@ -1,12 +1,17 @@
 """Writing files so that a half-written one never passes for whole."""
 
+import csv
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
+
+from plankexp.errors import InputError
 
 
 @contextmanager
@@ -21,6 +26,23 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def exclusive(folder: Path, lock_folder: Path | None = None) -> Iterator[None]:
+    """Hold `folder` for this job alone, and clear away what a killed job left half-written there."""
+    (lock_folder or folder).mkdir(parents=True, exist_ok=True)
+    lock = FileLock((lock_folder or folder) / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"another job is writing to {folder}") from error
+    try:
+        for scratch in folder.glob(".*.[0-9]*.part"):
+            scratch.unlink()
+        yield
+    finally:
+        lock.release()
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
@@ -28,6 +50,16 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """For spreadsheets too: text stays text. A missing value is an empty cell."""
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        for row in rows:
+            cells = (row.get(name, "") for name in columns)
+            writer.writerow([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in cells])
 
 
 def digest(value: Any) -> str:

@@ -20,15 +20,18 @@ class Instance:
     mask: Mask
     score: float = 1.0
     label: int = 0
+    confidence: float = 1.0  # in the label
 
     @classmethod
-    def trimmed(cls, mask: Mask, x: int = 0, y: int = 0, score: float = 1.0, label: int = 0) -> "Instance":
+    def trimmed(
+        cls, mask: Mask, x: int = 0, y: int = 0, score: float = 1.0, label: int = 0, confidence: float = 1.0
+    ) -> "Instance":
         """Crop `mask`, which lies at (x, y), to its pixels. An empty mask gives an area of 0."""
         rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
         if not len(rows):
-            return cls(x, y, np.zeros((0, 0), bool), score, label)
+            return cls(x, y, np.zeros((0, 0), bool), score, label, confidence)
         cropped = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].copy()
-        return cls(x + int(columns[0]), y + int(rows[0]), cropped, score, label)
+        return cls(x + int(columns[0]), y + int(rows[0]), cropped, score, label, confidence)
 
     @property
     def box(self) -> Box:
@@ -70,6 +73,10 @@ class Instances:
     def boxes(self) -> NDArray[np.int64]:
         """(N, 4), as `Box`."""
         return np.array([item.box for item in self], np.int64).reshape(-1, 4)
+
+    def reading_order(self) -> list[int]:
+        """Indices by band, then from left to right, so that a file read in windows is decoded about once."""
+        return sorted(range(len(self)), key=lambda index: (self[index].y // 256, self[index].x))
 
     def above(self, min_score: float) -> "Instances":
         return Instances.of(self.size, (item for item in self if item.score >= min_score))

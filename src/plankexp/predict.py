@@ -8,23 +8,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from plankexp.data.coco import write_coco
-from plankexp.data.images import list_images, read_image
-from plankexp.ecology.objects import write_objects
+from plankexp.data.images import list_images
+from plankexp.data.scans import open_scan
+from plankexp.ecology.results import INSTANCES, OUTPUTS, Results
+from plankexp.ecology.samples import Samples, read_samples
 from plankexp.errors import InputError
+from plankexp.files import exclusive
 from plankexp.hardware import keep_freed_memory
-from plankexp.inference.predictor import Predictor
-from plankexp.instances import Instances
-from plankexp.progress import track
-from plankexp.reports.html import MAX_FIGURES, Figure, write_report
-from plankexp.reports.pictures import outlined
+from plankexp.inference.memory import RememberingPredictor
+from plankexp.progress import console, track
 
-INSTANCES, OBJECTS, REPORT = "instances.json", "objects.csv", "report.html"
+PROGRESS = ".progress"
 
 
 @dataclass
 class Findings:
-    images: dict[str, Instances] = field(default_factory=dict)  # by the name used in the files written
+    counts: dict[str, Counter[str]] = field(default_factory=dict)  # by image, then taxon
     failures: list[str] = field(default_factory=list)  # one line for each file that could not be read
 
 
@@ -34,45 +33,38 @@ def predict(
     out: Path | str,
     min_score: float | None = None,
     um_per_px: float | None = None,
+    samples: Path | str | None = None,
+    ecotaxa: bool = False,
 ) -> Findings:
-    """Write `objects.csv`, `instances.json` and `report.html` to `out`, carrying on past unreadable files."""
+    """Write the files of docs/predicting.md to `out`, carrying on past unreadable images."""
     out = Path(out)
     _check(out, min_score, um_per_px)
     named = name_images([Path(path) for path in images])
-    predictor = Predictor.load(model)
-    card = predictor.card
+    table = read_samples(Path(samples), named) if samples else Samples(None, {})
+    finder = RememberingPredictor(Path(model), out / PROGRESS)
+    card = finder.predictor.card
+    finder.predictor.tiling(um_per_px)  # refuses an impossible magnification before anything is written
     min_score = card.threshold if min_score is None else min_score
-    out.mkdir(parents=True, exist_ok=True)
     keep_freed_memory()
 
-    findings = Findings()
-    figures: list[Figure] = []
-    for name, path in track(list(named.items()), "Segmenting"):
-        try:
-            image = read_image(path, card.camera)
-        except InputError as error:
-            findings.failures.append(str(error))
-            continue
-        found = findings.images[name] = predictor(image, min_score, progress=True)
-        if len(figures) < MAX_FIGURES:
-            figures.append(Figure.of(outlined(image, found), f"{name}: {len(found)} found"))
-    if not findings.images:
-        raise InputError(findings.failures[0])
-
-    info = {"min_score": min_score, "count_threshold": max(card.threshold, min_score)}
-    write_coco(out / INSTANCES, findings.images.items(), card.classes, info)
-    write_objects(out / OBJECTS, findings.images.items(), card.classes, um_per_px)
-    write_report(
-        out / REPORT,
-        "found.html",
-        card=card,
-        min_score=min_score,
-        taxa=Counter(card.classes[animal.label] for found in findings.images.values() for animal in found),
-        counts={name: len(found) for name, found in findings.images.items()},
-        figures=figures,
-        failures=findings.failures,
-    )
-    return findings
+    failures = []
+    with exclusive(out, out / PROGRESS), Results(out, card, len(named), table, ecotaxa) as results:
+        for name, path in track(list(named.items()), "Segmenting"):
+            stated = table.of_image[name].um_per_px if samples else None
+            try:
+                with open_scan(path, card.camera) as scan:
+                    scale = stated or um_per_px or scan.um_per_px
+                    results.add(name, scan, finder(path, scan, scale, min_score), scale)
+            except InputError as error:
+                failures.append(str(error) if str(path) in str(error) else f"{path}: {error}")
+        if not results.counts:
+            raise InputError(failures[0])
+        for note in results.write(min_score, failures):
+            console.print(note)
+        finder.forget_others()
+    if finder.reused:
+        console.print(f"{finder.reused} of {len(named)} images had been segmented before")
+    return Findings(results.counts, failures)
 
 
 def _check(out: Path, min_score: float | None, um_per_px: float | None) -> None:
@@ -81,7 +73,7 @@ def _check(out: Path, min_score: float | None, um_per_px: float | None) -> None:
     if um_per_px is not None and not 0 < um_per_px < math.inf:
         raise InputError(f"--um-per-px must be above 0, not {um_per_px}")
     # Only an earlier prediction may be replaced, never a run's report or someone's annotations.
-    present = [name for name in (INSTANCES, OBJECTS, REPORT) if (out / name).exists()]
+    present = [name for name in OUTPUTS if (out / name).exists()]
     if present and not (INSTANCES in present and _is_prediction(out / INSTANCES)):
         raise InputError(f"{out / present[0]} is not from predict, and would be lost; choose another --out")
 

@@ -43,6 +43,7 @@ class DataSettings(Section):
     workers: NonNegativeInt
     groups: list[str]
     magnification: PositiveFloat
+    um_per_px: PositiveFloat | None
 
 
 class PciSettings(Section):
@@ -51,6 +52,7 @@ class PciSettings(Section):
     per_class: PositiveInt | None
     blur: bool
     count: Annotated[tuple[NonNegativeInt, PositiveInt], AfterValidator(_ordered)]
+    distractors: NonNegativeInt
     scale: Factors
     lsj: Factors
     paste: Literal["opaque", "translucent"]

@@ -1,12 +1,14 @@
 """Reading and writing COCO files."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from plankexp.data import rle
+from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
 from plankexp.files import write_json
 from plankexp.instances import Instances
@@ -20,6 +22,7 @@ class Annotation(NamedTuple):
     score: float = 1.0
     crowd: bool = False
     area: float | None = None  # as the file states it: COCO's size classes go by this
+    confidence: float = 1.0  # in the label
 
 
 @dataclass
@@ -27,6 +30,7 @@ class CocoImage:
     name: str
     size: tuple[int, int]  # height, width
     annotations: list[Annotation] = field(default_factory=list)
+    um_per_px: float | None = None
 
     @classmethod
     def of(cls, name: str, found: Instances) -> "CocoImage":
@@ -36,7 +40,10 @@ class CocoImage:
     def instances(self, crowd: bool = False) -> Instances:
         """The single animals, or else the crowd regions."""
         chosen = (entry for entry in self.annotations if entry.crowd == crowd)
-        return Instances.of(self.size, (rle.decode(item.mask, item.score, item.label) for item in chosen))
+        decoded = (
+            replace(rle.decode(one.mask, one.score, one.label), confidence=one.confidence) for one in chosen
+        )
+        return Instances.of(self.size, decoded)
 
 
 @dataclass
@@ -59,7 +66,11 @@ def read_coco(path: Path, results_for: CocoFile | None = None) -> CocoFile:
     try:
         if isinstance(content, list) and results_for:
             images = {key: CocoImage(image.name, image.size) for key, image in results_for.images.items()}
-            return _annotate(path, images, {"annotations": content})
+            # Results for another list of categories can still be scored without their taxa.
+            known = {str(one.get("id")) for one in results_for.categories}
+            shared = all(str(entry.get("category_id")) in known for entry in content)
+            categories = results_for.categories if shared and "None" not in known else []
+            return _annotate(path, images, {"annotations": content, "categories": categories})
         return _annotate(path, _images(path, content["images"]), content)
     except KeyError as error:
         raise InputError(f"{path} is not a COCO file: {error} is missing") from error
@@ -75,8 +86,16 @@ def _images(path: Path, entries: list[dict[str, Any]]) -> dict[Any, CocoImage]:
         if str(entry["id"]) in images or name in names:
             raise InputError(f"{path} lists image {name} or its id {entry['id']} twice")
         names.add(name)
-        images[str(entry["id"])] = CocoImage(name, (int(entry["height"]), int(entry["width"])))
+        size, scale = (int(entry["height"]), int(entry["width"])), _number(entry, "um_per_px", 0)
+        images[str(entry["id"])] = CocoImage(name, size, um_per_px=scale if scale > 0 else None)
     return images
+
+
+def _number(entry: dict[str, Any], key: str, default: float) -> float:
+    value = default if entry.get(key) is None else float(entry[key])
+    if not math.isfinite(value):
+        raise ValueError(f"{key} is {value}")
+    return value
 
 
 def _annotate(path: Path, images: dict[Any, CocoImage], content: dict[str, Any]) -> CocoFile:
@@ -94,10 +113,56 @@ def _annotate(path: Path, images: dict[Any, CocoImage], content: dict[str, Any])
         except ValueError as error:
             raise InputError(f"{where} of {image.name}: {error}") from error
         label = labels.get(str(entry.get("category_id")), 0)
-        score, crowd = float(entry.get("score", 1)), bool(int(entry.get("iscrowd") or 0))
-        image.annotations.append(Annotation(mask, label, score, crowd, float(entry.get("area") or 0) or None))
+        score, confidence = _number(entry, "score", 1), _number(entry, "taxon_confidence", 1)
+        crowd, area = bool(int(entry.get("iscrowd") or 0)), _number(entry, "area", 0) or None
+        image.annotations.append(Annotation(mask, label, score, crowd, area, confidence))
     info = content.get("info")
     return CocoFile(images, categories or [{"name": "object"}], info if isinstance(info, dict) else {})
+
+
+class CocoWriter:
+    """Named images and their objects, whose labels index `taxa`. Ids count from 1."""
+
+    def __init__(self, taxa: Sequence[Taxon]) -> None:
+        self.categories = [
+            {"id": label, "name": one.name, **one.lineage} for label, one in enumerate(taxa, 1)
+        ]
+        self.images: list[dict[str, Any]] = []
+        self.annotations: list[dict[str, Any]] = []
+
+    def add(
+        self,
+        name: str,
+        found: Instances,
+        outlines: Sequence[Any] | None = None,
+        um_per_px: float | None = None,
+    ) -> None:
+        """Without `outlines`, each object's polygons, masks are stored as compressed RLE."""
+        image = {
+            "id": len(self.images) + 1,
+            "file_name": name,
+            "height": found.size[0],
+            "width": found.size[1],
+        }
+        self.images.append(image | ({"um_per_px": um_per_px} if um_per_px else {}))
+        for index, item in enumerate(found):
+            self.annotations.append(
+                {
+                    "id": len(self.annotations) + 1,
+                    "image_id": image["id"],
+                    "category_id": item.label + 1,
+                    "segmentation": outlines[index] if outlines else rle.encode(item, found.size),
+                    "area": item.area,
+                    "bbox": [item.x, item.y, item.mask.shape[1], item.mask.shape[0]],
+                    "iscrowd": 0,
+                    "score": item.score,
+                    "taxon_confidence": item.confidence,
+                }
+            )
+
+    def write(self, path: Path, info: dict[str, Any] | None = None) -> None:
+        parts = {"images": self.images, "categories": self.categories, "annotations": self.annotations}
+        write_json(path, {"info": info or {}, "licenses": [], **parts})
 
 
 def write_coco(
@@ -106,25 +171,7 @@ def write_coco(
     classes: Sequence[str],
     info: dict[str, Any] | None = None,
 ) -> None:
-    """Write named images and their objects, whose labels index `classes`. Ids count from 1."""
-    listed: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
-    for image_id, (name, found) in enumerate(images, 1):
-        listed.append({"id": image_id, "file_name": name, "height": found.size[0], "width": found.size[1]})
-        for item in found:
-            annotations.append(
-                {
-                    "id": len(annotations) + 1,
-                    "image_id": image_id,
-                    "category_id": item.label + 1,
-                    "segmentation": rle.encode(item, found.size),
-                    "area": item.area,
-                    "bbox": [item.x, item.y, item.mask.shape[1], item.mask.shape[0]],
-                    "iscrowd": 0,
-                    "score": item.score,
-                }
-            )
-    categories = [{"id": label, "name": name} for label, name in enumerate(classes, 1)]
-    write_json(
-        path, {"info": info or {}, "images": listed, "categories": categories, "annotations": annotations}
-    )
+    writer = CocoWriter([Taxon(name) for name in classes])
+    for name, found in images:
+        writer.add(name, found)
+    writer.write(path, info)

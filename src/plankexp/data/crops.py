@@ -1,9 +1,10 @@
 """Reading a folder of crops, some of which have masks."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from plankexp.data.images import (
     Image,
     as_image,
     list_images,
+    read_image,
     read_mask,
     read_raw,
     resize,
@@ -24,6 +26,11 @@ from plankexp.instances import Instance, Mask, grow, slices
 from plankexp.progress import track
 
 MASK_ENDING = ".mask.png"
+MAX_PASTED_PIXELS = (
+    2**26
+)  # some thousands of animals, and 3 GB while PCIs are set up; the rest only pre-train
+
+Item = TypeVar("Item")
 
 
 class Crop(NamedTuple):
@@ -41,6 +48,16 @@ class CropFolder:
     unmasked: list[Crop] = field(default_factory=list)
 
 
+def crops_and_masks(folder: Path) -> dict[Path, Path | None]:
+    """Each crop, with its mask file if it has one."""
+    files = list_images(folder)
+    masks = {_stem(path): path for path in files if path.name.lower().endswith(MASK_ENDING)}
+    paths = [path for path in files if not path.name.lower().endswith(MASK_ENDING)]
+    for stray in sorted(masks.keys() - set(map(_stem, paths))):
+        raise InputError(f"{masks[stray]} is a mask, but no crop of that name lies beside it")
+    return {path: masks.get(_stem(path)) for path in paths}
+
+
 def read_crops(
     folder: Path,
     table: Mapping[str, Taxon],
@@ -49,36 +66,47 @@ def read_crops(
     camera: Camera | None = None,
 ) -> CropFolder:
     """The crops in any of `groups`, or all. Each is decoded now, so that a damaged one is named early."""
-    files = list_images(folder)
-    masks = {_stem(path): path for path in files if path.name.lower().endswith(MASK_ENDING)}
-    paths = [path for path in files if not path.name.lower().endswith(MASK_ENDING)]
-    for stray in sorted(masks.keys() - set(map(_stem, paths))):
-        raise InputError(f"{masks[stray]} is a mask, but no crop of that name lies beside it")
-    crops = CropFolder()
-    for path in track(paths, "Reading crops"):
-        relative = path.relative_to(folder)
-        crop = Crop(path, _taxon(relative, table), camera)
-        if not crop.taxon.is_in(groups):
-            continue
-        raw = read_raw(path, alpha=True)
-        if mask_path := masks.get(_stem(path)):
-            pixels, mask = crop.read(), read_mask(mask_path)
-        elif _alpha_is_mask(path, raw):
-            pixels, mask = to_rgb8(raw[..., :3], camera), raw[..., 3] > raw[..., 3].max() / 2
-        else:
-            crops.unmasked.append(crop)
-            continue
-        _check_mask(mask_path or path, mask, pixels.shape)
-        scale = magnification / (frepj.magnification(relative.parts[:-1]) or magnification)
-        crops.masked.append((crop, _individual(pixels, mask, scale, crop.taxon)))
-    return crops
+    masks = crops_and_masks(folder)
+    listed = (Crop(path, _taxon(path.relative_to(folder), table), camera) for path in masks)
+    wanted = {path: crop for path, crop in zip(masks, listed) if crop.taxon.is_in(groups)}
+    individuals: dict[Path, Individual] = {}
+    room = MAX_PASTED_PIXELS
+    for path in track(taking_turns(list(wanted), lambda path: wanted[path].taxon.name), "Reading crops"):
+        pixels, mask = read_masked(path, masks[path], camera)
+        if mask is not None:
+            check_mask(masks[path] or path, mask, pixels.shape)
+            if room > 0:
+                own = frepj.magnification(path.relative_to(folder).parts[:-1]) or magnification
+                individuals[path] = _individual(pixels, mask, magnification / own, wanted[path].taxon)
+                room -= individuals[path].mask.size
+    return CropFolder(
+        [(crop, individuals[path]) for path, crop in wanted.items() if path in individuals],
+        [crop for path, crop in wanted.items() if path not in individuals],
+    )
 
 
-def _alpha_is_mask(path: Path, raw: Image) -> bool:
-    """Not if it hides nothing, nor in FREPJ-Z's few PNGs that are named .jpg."""
-    if raw.ndim < 3 or raw.shape[2] < 4 or path.suffix.lower() in (".jpg", ".jpeg"):
-        return False
-    return not (raw[..., 3] == raw[..., 3].max(initial=1)).all()
+def taking_turns(items: Sequence[Item], group: Callable[[Item], str]) -> list[Item]:
+    """A fixed shuffle in which every group has had its first turn before any has its second."""
+    turns: Counter[str] = Counter()
+
+    def turn(item: Item) -> int:
+        turns[group(item)] += 1
+        return turns[group(item)]
+
+    return sorted((items[index] for index in np.random.default_rng(0).permutation(len(items))), key=turn)
+
+
+def read_masked(
+    path: Path, mask_path: Path | None = None, camera: Camera | None = None
+) -> tuple[Image, Mask | None]:
+    """A crop, and the mask from `mask_path` or else from its alpha channel."""
+    if mask_path:
+        return read_image(path, camera), read_mask(mask_path)
+    raw = None if path.suffix.lower() in (".jpg", ".jpeg") else read_raw(path, alpha=True)
+    # An alpha channel that hides nothing is no mask, nor is that of FREPJ-Z's few PNGs named .jpg.
+    if raw is None or raw.ndim < 3 or raw.shape[2] < 4 or (raw[..., 3] == raw[..., 3].max(initial=1)).all():
+        return read_image(path, camera), None
+    return to_rgb8(raw[..., :3], camera), raw[..., 3] > raw[..., 3].max() / 2
 
 
 def _individual(pixels: Image, mask: Mask, scale: float, taxon: Taxon) -> Individual:
@@ -94,7 +122,7 @@ def _stem(path: Path) -> str:
     return name.removesuffix(MASK_ENDING if name.endswith(MASK_ENDING) else path.suffix.casefold())
 
 
-def _check_mask(path: Path, mask: Mask, shape: tuple[int, ...]) -> None:
+def check_mask(path: Path, mask: Mask, shape: tuple[int, ...]) -> None:
     if mask.shape != shape[:2]:
         raise InputError(f"{path} is {mask.shape[1]}x{mask.shape[0]} but its crop is {shape[1]}x{shape[0]}")
     if not mask.any():
@@ -103,8 +131,10 @@ def _check_mask(path: Path, mask: Mask, shape: tuple[int, ...]) -> None:
         raise InputError(f"{path}: the mask covers the crop's border; the water must be 0, the animal not")
 
 
+def listed_taxon(relative: Path, table: Mapping[str, Taxon]) -> Taxon | None:
+    keys = (relative.as_posix(), relative.name, relative.stem, *reversed(relative.parent.parts))
+    return next((table[key.casefold()] for key in keys if key.casefold() in table), None)
+
+
 def _taxon(relative: Path, table: Mapping[str, Taxon]) -> Taxon:
-    for key in (relative.as_posix(), relative.name, relative.stem, *reversed(relative.parent.parts)):
-        if key.casefold() in table:
-            return table[key.casefold()]
-    return Taxon.from_folders(relative.parent.parts)
+    return listed_taxon(relative, table) or Taxon.from_folders(relative.parent.parts)

@@ -9,12 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from plankexp.data import frepj, rle
+from plankexp.data import calibration, frepj, rle
+from plankexp.data.calibration import Calibration
 from plankexp.data.coco import CocoImage, read_coco
-from plankexp.data.crops import MASK_ENDING, Crop, CropFolder, read_crops
+from plankexp.data.crops import Crop, CropFolder, read_crops
 from plankexp.data.cutouts import Individual, cut_out, erase
 from plankexp.data.depth import Camera
-from plankexp.data.images import Image, as_image, list_images, read_image, read_raw
+from plankexp.data.images import Image, as_image, camera_of, list_images, read_image
+from plankexp.data.scans import tagged_pixel_size
 from plankexp.data.taxonomy import RANKS, Taxon, read_taxonomy
 from plankexp.errors import InputError
 from plankexp.files import digest, digest_file
@@ -22,9 +24,9 @@ from plankexp.progress import track
 
 Item = TypeVar("Item")
 
+FOLDERS = ("individuals", "distractors", "backgrounds")
 HELD_OUT_SHARE = 0.2
 HELD_OUT_PHOTOS = "photos held out of train.json"
-CAMERA_FILES = 64  # looked at to learn the bit depth
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Dataset:
     made: bool  # drawn, not photographed
     fingerprint: str  # of the content of its files, and the groups chosen
     camera: Camera | None = None
+    um_per_px: float | None = None
     individuals: list[Individual] = field(default_factory=list)  # pasted
+    distractors: list[Individual] = field(default_factory=list)  # pasted without a label
     crops: list[Crop] = field(default_factory=list)  # pre-trained on; those of `individuals` first
     backgrounds: list[Image] = field(default_factory=list)
     validation: list[Photo] = field(default_factory=list)
@@ -64,8 +68,8 @@ def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 
         entries.setdefault("individuals", entries[frepj.FOLDER])
     table = read_taxonomy(entries["taxonomy.csv"]) if "taxonomy.csv" in entries else {}
     splits, categories = _read_splits(entries)
-    folders = [list_images(entries[name]) for name in ("individuals", "backgrounds") if name in entries]
-    used = [entries[name] for name in (*splits, "taxonomy.csv") if name in entries]
+    folders = [list_images(entries[name]) for name in FOLDERS if name in entries]
+    used = [entries[name] for name in (*splits, "taxonomy.csv", calibration.FILE) if name in entries]
     used += chain(*folders, *map(_files, splits.values()))
     dataset = Dataset(root.resolve().name, "made.txt" in entries, _fingerprint(root, used, groups))
 
@@ -73,7 +77,8 @@ def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 
     if "val.json" not in splits and sum(bool(photo.truth.annotations) for photo in train) > 1:
         splits["train.json"], splits[HELD_OUT_PHOTOS] = _hold_out_photos(train)
         dataset.validation_origin = HELD_OUT_PHOTOS
-    dataset.camera = camera = _camera([*folders, _files(splits["train.json"])])
+    known = Calibration.read(entries.get(calibration.FILE, root / calibration.FILE))
+    dataset.camera = camera = known.camera or camera_of([*folders, _files(splits["train.json"])])
     splits = {name: [replace(photo, camera=camera) for photo in photos] for name, photos in splits.items()}
     owners = _check_photos(splits)
     train, dataset.validation = splits["train.json"], splits.get(dataset.validation_origin, [])
@@ -84,6 +89,10 @@ def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 
     crops = read_crops(folder, table, groups, magnification, camera) if folder else CropFolder()
     dataset.individuals = [individual for _, individual in crops.masked]
     dataset.crops = [*(crop for crop, _ in crops.masked), *crops.unmasked]
+    if "distractors" in entries:
+        others = read_crops(entries["distractors"], {}, (), magnification, camera)
+        dataset.distractors = [one for _, one in others.masked]
+    dataset.um_per_px = known.um_per_px or _pixel_size(entries, [*train, *dataset.validation])
     if "backgrounds" in entries:
         dataset.backgrounds = _read_backgrounds(entries["backgrounds"], camera, owners)
     taxa = [table.get(str(one["name"]).casefold()) or Taxon.of(str(one["name"]), one) for one in categories]
@@ -97,7 +106,9 @@ def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 
             "or a train.json with animals clear of the border"
         )
     if not dataset.backgrounds:
-        raise InputError(f"{root} has no background: it needs images in backgrounds/, or a train.json")
+        raise InputError(
+            f"{root} has no background: it needs images in backgrounds/ (see prepare --scans), or a train.json"
+        )
     if not dataset.validation:
         _hold_out_individuals(dataset)
     return dataset
@@ -131,11 +142,10 @@ def _files(photos: Sequence[Photo]) -> list[Path]:
     return [photo.source for photo in photos if isinstance(photo.source, Path)]
 
 
-def _camera(groups: Sequence[Sequence[Path]]) -> Camera | None:
-    """From files spread over each group."""
-    deep = ([path for path in files if path.suffix.lower() in (".png", ".tif", ".tiff")] for files in groups)
-    images = ([path for path in files if not path.name.lower().endswith(MASK_ENDING)] for files in deep)
-    return Camera.of(read_raw(path) for files in images for path in files[:: 1 + len(files) // CAMERA_FILES])
+def _pixel_size(entries: Mapping[str, Path], photos: Sequence[Photo]) -> float | None:
+    stated = [photo.truth.um_per_px or tagged_pixel_size(path) for photo, path in zip(photos, _files(photos))]
+    backgrounds = list_images(entries["backgrounds"]) if "backgrounds" in entries else []
+    return calibration.shared([*stated, *map(tagged_pixel_size, backgrounds)], "the training images")
 
 
 def _fingerprint(root: Path, files: Sequence[Path], groups: Sequence[str]) -> str:

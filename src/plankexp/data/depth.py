@@ -42,15 +42,23 @@ def white_level(raw: Raw) -> float:
     return 2 ** max(8, int(brightest).bit_length()) - 1
 
 
+def camera_white(raw: Raw, camera: Camera | None) -> float:
+    white = white_level(raw)
+    if raw.dtype != np.uint8 and camera and camera.white > white:
+        # A dark image from that camera, or one with fewer bits?
+        expected = _water_level(raw) / camera.water
+        return min(camera.white, white, key=lambda level: abs(log(level / expected)))
+    return white
+
+
 def to_rgb8(raw: Raw, camera: Camera | None = None) -> Raw:
+    return scaled_to_rgb8(raw, camera_white(raw, camera))
+
+
+def scaled_to_rgb8(raw: Raw, white: float) -> Raw:
     if raw.dtype != np.uint8:
-        white = white_level(raw)
-        if camera and camera.white > white:  # a dark image from that camera, or one with fewer bits?
-            expected = _water_level(raw) / camera.water
-            white = min(camera.white, white, key=lambda level: abs(log(level / expected)))
-        raw = cv2.convertScaleAbs(
-            raw if raw.dtype == np.uint16 else raw.clip(0).astype("f4"), alpha=255 / white
-        )
+        positive = raw if raw.dtype == np.uint16 else raw.clip(0).astype("f4")
+        raw = cv2.convertScaleAbs(positive, alpha=255 / white)
     return cv2.cvtColor(raw, cv2.COLOR_GRAY2RGB) if raw.ndim == 2 else np.ascontiguousarray(raw)
 
 

@@ -1,6 +1,8 @@
 """The one image reader. Whatever the file holds, the rest of the package sees 8-bit RGB."""
 
-import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,8 @@ from numpy.typing import NDArray
 from PIL import Image as Pillow
 from PIL import ImageOps
 
-from plankexp.data.depth import Camera, to_rgb8, white_level
+from plankexp.data import tiff
+from plankexp.data.depth import Camera, to_rgb8
 from plankexp.errors import InputError
 from plankexp.files import atomic
 from plankexp.instances import Mask
@@ -21,10 +24,10 @@ Image = NDArray[Any]  # (height, width, 3) uint8 RGB unless said otherwise
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
 MAX_PIXELS = 2**30  # OpenCV's limit too
+CAMERA_FILES = 64  # looked at to learn the bit depth
 
 # A failed decode is reported as an InputError; the decoders' own logs would only repeat it.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -43,24 +46,55 @@ def read_image(path: Path, camera: Camera | None = None) -> Image:
     return to_rgb8(read_raw(path), camera)
 
 
+def camera_of(groups: Sequence[Sequence[Path]]) -> Camera | None:
+    """From files spread over each group. An unreadable one is left for its reader to report."""
+
+    def samples() -> Iterator[Image]:
+        for group in groups:
+            deep = [path for path in group if re.search(r"(?<!\.mask)\.(png|tiff?)$", path.name.lower())]
+            for path in deep[:: 1 + len(deep) // CAMERA_FILES]:
+                with suppress(InputError):
+                    yield _sample(path)
+
+    return Camera.of(samples())
+
+
+def _sample(path: Path) -> Image:
+    if is_tiff(path):
+        with reading(path), tifffile.TiffFile(path) as file:
+            if tiff.has_windows(page := tiff.only_page(file, path)):
+                return tiff.Segments(page).sample()
+    return read_raw(path)
+
+
+def is_tiff(path: Path) -> bool:
+    with reading(path), path.open("rb") as file:
+        return file.read(2) in tiff.MAGIC
+
+
 def as_image(source: Path | Image, camera: Camera | None) -> Image:
     return read_image(source, camera) if isinstance(source, Path) else source
 
 
 def read_raw(path: Path, alpha: bool = False) -> Image:
     """Grey or RGB pixels at the file's depth. With `alpha`, RGBA if the file has it, in any orientation."""
-    try:
+    with reading(path):
         content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    try:
         # OpenCV misreads some 16-bit TIFFs without an error.
-        raw = _decode_tiff(path, content) if content[:2] in (b"II", b"MM") else _decode(content, alpha)
+        raw = _decode_tiff(path, content) if content[:2] in tiff.MAGIC else _decode(content, alpha)
+    return raw[..., :3] if raw.ndim == 3 and not alpha else raw
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns any failure into one line that names the file."""
+    try:
+        yield
     except InputError:
         raise
     except Exception as error:  # each codec has errors of its own
-        raise InputError(f"cannot read {path}: it is damaged, not an image, or too large") from error
-    return raw[..., :3] if raw.ndim == 3 and not alpha else raw
+        reason = getattr(error, "strerror", None) or "it is damaged, not an image, or too large"
+        raise InputError(f"cannot read {path}: {reason}") from error
 
 
 def _decode(content: bytes, alpha: bool) -> Image:
@@ -75,29 +109,10 @@ def _decode(content: bytes, alpha: bool) -> Image:
 
 def _decode_tiff(path: Path, content: bytes) -> Image:
     with tifffile.TiffFile(BytesIO(content)) as file:
-        page = file.pages.first
-        # A smaller second page is a thumbnail or a pyramid level.
-        if file.series[0].size > page.size or (len(file.pages) > 1 and file.pages[1].size >= page.size):
-            raise InputError(f"{path} has several pages; save each as an image of its own")
+        page = tiff.only_page(file, path)
         if page.imagelength * page.imagewidth > MAX_PIXELS:
             raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels")
-        raw, kind = page.asarray(), tifffile.PHOTOMETRIC(page.photometric).name
-        raw = np.moveaxis(raw, 0, -1) if page.axes[0] == "S" else raw
-        raw = raw * np.uint8(255) if raw.dtype == bool else raw
-        if kind == "PALETTE":
-            raw = np.moveaxis(np.asarray(page.colormap)[:, raw], 0, -1)
-        elif kind == "MINISWHITE":
-            raw = (white_level(raw) - raw.astype(np.float32)).clip(0).astype(raw.dtype)
-        elif kind not in ("MINISBLACK", "RGB") and (kind, page.compression) != ("YCBCR", 7):  # 7: JPEG
-            raise InputError(f"{path} has {kind} colours; save it as grey or RGB")
-        if raw.ndim == 3 and raw.shape[2] == 2:
-            raw = raw[..., [0, 0, 0, 1]]
-        return np.ascontiguousarray(_upright(raw, page.tags.valueof("Orientation", 1)))
-
-
-def _upright(raw: Image, orientation: int) -> Image:
-    transposed, flips = divmod(orientation - 1, 4)
-    return np.flip(raw.swapaxes(0, 1) if transposed else raw, ((), (1,), (0, 1), (0,))[flips % 4])
+        return tiff.whole(page)
 
 
 def read_mask(path: Path) -> Mask:

@@ -1,17 +1,18 @@
 """Where an animal's name comes from, and its label at a chosen rank."""
 
-import csv
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from plankexp.data import frepj
+from plankexp.data.table import read_table
 from plankexp.errors import InputError
 
 RANKS = ("class", "order", "family", "genus", "species")
 DEFAULT_RANK = "family"
 UNNAMED = "plankton"
+HIERARCHY = "hierarchy"  # a lineage without ranks, as EcoTaxa gives it: Biota>other>egg
 
 _UNKNOWN = re.compile(r"|na|nan|unknown|-|\w\w\._unk.*|.* sp\.?", re.IGNORECASE)  # `Fa._unk` is FREPJ-Z's
 
@@ -19,11 +20,13 @@ _UNKNOWN = re.compile(r"|na|nan|unknown|-|\w\w\._unk.*|.* sp\.?", re.IGNORECASE)
 @dataclass(frozen=True)
 class Taxon:
     name: str
-    lineage: Mapping[str, str] = field(default_factory=dict)  # known ranks only
+    lineage: Mapping[str, str] = field(
+        default_factory=dict, hash=False
+    )  # known ranks only, and any `HIERARCHY`
 
     @classmethod
     def of(cls, name: str, ranks: Mapping[str, object]) -> "Taxon":
-        values = {rank: str(ranks.get(rank) or "").strip() for rank in RANKS}
+        values = {rank: str(ranks.get(rank) or "").strip() for rank in (*RANKS, HIERARCHY)}
         return cls(name, {rank: value for rank, value in values.items() if not _UNKNOWN.fullmatch(value)})
 
     @classmethod
@@ -34,16 +37,29 @@ class Taxon:
         fields = frepj.mend(folders[-1].split(",")) if folders[-1].count(",") >= 2 else folders
         return cls.of(folders[-1], dict(zip(RANKS, fields)) if len(fields) >= 3 else {})
 
+    @property
+    def path(self) -> str:
+        """Its lineage from the top down, as far as it is known."""
+        return self.lineage.get(HIERARCHY) or ">".join(
+            self.lineage[one] for one in RANKS if one in self.lineage
+        )
+
+    def at(self, rank: str) -> "Taxon":
+        """The group that it is labelled as."""
+        ranks = {
+            above: self.lineage[above] for above in RANKS[: RANKS.index(rank) + 1] if above in self.lineage
+        }
+        return Taxon([*ranks.values()][-1], ranks) if ranks else self
+
     def is_in(self, groups: Sequence[str]) -> bool:
         """Whether one of `groups` is its name at some rank. No groups means all."""
-        names = {name.casefold() for name in (self.name, *self.lineage.values())}
+        names = {name.casefold() for name in (self.name, *self.lineage.values(), *self.path.split(">"))}
         wanted = {group.casefold() for group in groups}
         return not groups or bool(names & (wanted | {frepj.GROUPS.get(group) for group in wanted}))
 
     def label(self, rank: str) -> str:
         """The name at `rank`; for an animal not identified that far, the nearest name above it."""
-        known = [self.lineage[above] for above in RANKS[: RANKS.index(rank) + 1] if above in self.lineage]
-        return known[-1] if known else self.name
+        return self.at(rank).name
 
 
 def labels_at(taxa: Sequence[Taxon], rank: str) -> tuple[list[str], list[int]]:
@@ -57,28 +73,13 @@ def labels_at(taxa: Sequence[Taxon], rank: str) -> tuple[list[str], list[int]]:
 
 def read_taxonomy(path: Path) -> dict[str, Taxon]:
     """Taxa by the case-folded `name` of a file, folder or COCO category."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"cannot read {path} as UTF-8 text; save it as 'CSV UTF-8'") from error
-    start, delimiter, header = _find_header(path, lines)
+    described = {*RANKS, HIERARCHY, "taxon"}
+    needs = f"'name' and at least one of {', '.join(RANKS)}"
     table: dict[str, Taxon] = {}
-    for number, cells in enumerate(csv.reader(lines[start + 1 :], delimiter=delimiter), start + 2):
-        row = dict(zip(header, (cell.strip() for cell in cells)))
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise InputError(f"{path}, line {number}: it has more cells than the header")
-        if name := row.get("name"):
-            taxon = Taxon.of(name, row)
-            if table.setdefault(name.casefold(), taxon).lineage != taxon.lineage:
-                raise InputError(f"{path}, line {number}: {name} is listed twice, with different lineages")
+    for where, row in read_table(path, lambda names: "name" in names and bool(names & described), needs):
+        if not (name := row.get("name")):
+            raise InputError(f"{where}: its name is empty")
+        taxon = Taxon.of(row.get("taxon") or name, row)
+        if table.setdefault(name.casefold(), taxon).lineage != taxon.lineage:
+            raise InputError(f"{where}: {name} is listed twice, with different lineages")
     return table
-
-
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    for start, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            header = [cell.strip().casefold() for cell in cells]
-            if "name" in header and set(header) & set(RANKS):
-                return start, delimiter, header
-    raise InputError(f"{path} needs a header with 'name' and at least one of {', '.join(RANKS)}")

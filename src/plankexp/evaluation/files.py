@@ -2,23 +2,36 @@
 
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import Any
 
-from plankexp.data.coco import CocoImage, read_coco
+from plankexp.data.coco import CocoFile, CocoImage, read_coco
 from plankexp.errors import InputError
-from plankexp.evaluation.scores import Pair, Scores, score
+from plankexp.evaluation.scores import Pair, score
+from plankexp.evaluation.taxa import score_taxa
 
 
-def evaluate(truth: Path | str, predictions: Path | str) -> Scores:
-    """Counts use the threshold that `predict` recorded, if there is one."""
-    return score(*read_pairs(truth, predictions))
+def evaluate(truth: Path | str, predictions: Path | str) -> dict[str, Any]:
+    """The class-agnostic scores, and those by taxon. Counts use the threshold that `predict` recorded."""
+    true, predicted = _read(truth, predictions)
+    pairs, threshold = _pair(true, predicted, truth, predictions)
+    return score(pairs, threshold) | score_taxa(pairs, true.categories, predicted.categories, threshold)
 
 
 def read_pairs(truth: Path | str, predictions: Path | str) -> tuple[list[Pair], float]:
     """The images, matched by file name, and the threshold for counts."""
+    return _pair(*_read(truth, predictions), truth, predictions)
+
+
+def _read(truth: Path | str, predictions: Path | str) -> tuple[CocoFile, CocoFile]:
     true = read_coco(Path(truth))
     if not true.images:
         raise InputError(f"{truth} lists no images")
-    predicted = read_coco(Path(predictions), results_for=true)
+    return true, read_coco(Path(predictions), results_for=true)
+
+
+def _pair(
+    true: CocoFile, predicted: CocoFile, truth: Path | str, predictions: Path | str
+) -> tuple[list[Pair], float]:
     namesakes: dict[str, list[CocoImage]] = {}
     for image in predicted.images.values():
         namesakes.setdefault(PurePosixPath(image.name).name, []).append(image)

@@ -144,5 +144,5 @@ def _blend(pieces: Sequence[Piece], seams: _Seams) -> Instance:
     weights = [float(piece.seen.area) ** 2 for piece in pieces]
     score = float(np.average([piece.seen.score for piece in pieces], weights=weights))
     fullest = pieces[int(np.argmax(weights))].seen
-    blended = Instance.trimmed(votes > 0, box[0], box[1], score, fullest.label)
+    blended = Instance.trimmed(votes > 0, box[0], box[1], score, fullest.label, fullest.confidence)
     return blended if blended.mask.size else replace(fullest, score=score)

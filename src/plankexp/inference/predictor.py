@@ -11,18 +11,23 @@ from numpy.typing import NDArray
 
 from plankexp import hardware
 from plankexp.data.images import Image, resize
+from plankexp.data.scans import Scan
+from plankexp.errors import InputError
 from plankexp.inference.merging import Piece, merge_pieces
-from plankexp.instances import Box, Instance, Instances, grow, slices
+from plankexp.instances import Box, Instance, Instances, grow
 from plankexp.models.segmenter import Detections, Segmenter
 from plankexp.models.store import ModelCard, load_model
 from plankexp.progress import console, track
+from plankexp.tiling import Tiling
 
 BATCH_PIXELS = {"cpu": 2**19, "cuda": 2**22}
 SPECK_BELOW = 0.05  # of a mask's largest part; a stray speck would stretch its box
+MAX_ZOOM = 10  # beyond this, a calibration is more likely in the wrong unit
+SMALLEST_PART = 0.08  # of a tile's side
 
 
 class Predictor:
-    """Call it on an 8-bit RGB array, as `data.images.read_image` gives."""
+    """Call it on an 8-bit RGB array, as `data.images.read_image` gives, or on a `Scan`."""
 
     def __init__(self, network: Segmenter, card: ModelCard) -> None:
         self.network, self.card = network, card
@@ -33,50 +38,83 @@ class Predictor:
         network, card = load_model(Path(path))
         return cls(network.to(device or hardware.best_device()), card)
 
-    def __call__(self, image: Image, min_score: float | None = None, progress: bool = False) -> Instances:
+    def tiling(self, um_per_px: float | None = None) -> Tiling:
+        """For an image of that calibration: the network then sees animals at the size it was trained on."""
+        trained = self.card.tiling
+        if not um_per_px or not self.card.um_per_px:
+            return trained
+        zoom = self.card.um_per_px / um_per_px
+        if not 1 / MAX_ZOOM <= zoom <= MAX_ZOOM:
+            raise InputError(
+                f"{um_per_px:g} µm a pixel is over {MAX_ZOOM} times off the model's {self.card.um_per_px:g}"
+            )
+        return Tiling(max(round(trained.tile * zoom), 2), round(trained.overlap * zoom), trained.size)
+
+    def __call__(
+        self,
+        image: Image | Scan,
+        min_score: float | None = None,
+        um_per_px: float | None = None,
+        progress: bool = False,
+    ) -> Instances:
         """`min_score` defaults to the operating threshold. It only filters: outlines do not depend on it."""
-        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
-            raise ValueError(f"expected (height, width, 3) uint8 pixels, not {image.shape} {image.dtype}")
-        tiling, size = self.card.tiling, (image.shape[0], image.shape[1])
-        tiles = tiling.windows(*size)
+        scan, tiling = image if isinstance(image, Scan) else Scan.of(image), self.tiling(um_per_px)
+        tiles = tiling.windows(*scan.size)
         step = max(1, BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"]) // tiling.size**2)
         batches = [tiles[start : start + step] for start in range(0, len(tiles), step)]
-        pieces: list[Piece] = []
-        saturated = 0
+        searched: dict[Box, list[Piece]] = {}
         for batch in track(batches, "Segmenting tiles") if progress else batches:
-            for tile, found in zip(batch, self._detect(image, batch)):
-                pieces += self._pieces(found, tile)
-                saturated += found.saturated
-        if saturated:
-            console.print(
-                f"Warning: {saturated} tiles used nearly all of the model's queries, so animals may be "
-                "missing. Train with more model.queries, or with model=seeded, which has no limit."
-            )
-        animals = merge_pieces(pieces, tiles, size, margin=ceil(2 / tiling.scale))
+            searched.update(self._search(scan, batch, tiling))
+        pieces = [piece for seen in searched.values() for piece in seen]
+        animals = merge_pieces(pieces, list(searched), scan.size, margin=ceil(2 / tiling.scale))
         return animals.above(self.card.threshold if min_score is None else min_score)
 
+    def _search(self, scan: Scan, tiles: Sequence[Box], tiling: Tiling) -> Iterator[tuple[Box, list[Piece]]]:
+        """A tile that fills a model's limit on objects is searched again in four overlapping parts."""
+        views = [_network_view(scan.read(tile), tiling) for tile in tiles]
+        for tile, found in zip(tiles, self._detect(views)):
+            if not (found.saturated and _are_distinct(found)):
+                yield tile, list(_pieces(found, tile, tiling))
+            elif max(tile[2] - tile[0], tile[3] - tile[1]) > SMALLEST_PART * tiling.tile:
+                yield from self._search(scan, _quarters(tile), tiling)
+            else:
+                console.print(f"Warning: animals near x={tile[0]}, y={tile[1]} are too many for this model")
+                yield tile, list(_pieces(found, tile, tiling))
+
     @torch.inference_mode()
-    def _detect(self, image: Image, tiles: Sequence[Box]) -> list[Detections]:
-        pixels = torch.from_numpy(np.stack([self._network_view(image, tile) for tile in tiles]))
+    def _detect(self, views: Sequence[Image]) -> list[Detections]:
+        pixels = torch.from_numpy(np.stack(views)).to(self.device)
         with hardware.autocast(self.device):
-            return self.network.detect(pixels.to(self.device).permute(0, 3, 1, 2) / 255)
+            return self.network.detect(pixels.permute(0, 3, 1, 2) / 255)
 
-    def _network_view(self, image: Image, tile: Box) -> Image:
-        """A photo smaller than a tile is padded with its mean colour, as shrunken PCIs are."""
-        tiling, part = self.card.tiling, image[slices(tile)]
-        below, beside = (tiling.tile - side for side in part.shape[:2])
-        if below or beside:
-            part = cv2.copyMakeBorder(part, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=cv2.mean(part))
-        return resize(part, tiling.scale)
 
-    def _pieces(self, found: Detections, tile: Box) -> Iterator[Piece]:
-        for logits, score, label in zip(
-            found.logits.cpu().numpy(), found.scores.tolist(), found.labels.tolist()
-        ):
-            mask, x, y = _enlarge(logits, self.card.tiling.tile / logits.shape[1], tile)
-            seen = Instance.trimmed(_without_specks(mask), x, y, score, label)
-            if seen.mask.size:
-                yield Piece(seen, tile)
+def _network_view(part: Image, tiling: Tiling) -> Image:
+    """A part smaller than a tile is padded with its mean colour, as shrunken PCIs are."""
+    below, beside = (tiling.tile - side for side in part.shape[:2])
+    if below or beside:
+        part = cv2.copyMakeBorder(part, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=cv2.mean(part))
+    return resize(part, tiling.scale)
+
+
+def _are_distinct(found: Detections) -> bool:
+    """An untrained model fills its limit too, but with masks that lie on top of each other."""
+    masks = found.logits > 0
+    return bool(masks.sum() < 1.5 * masks.any(0).sum())
+
+
+def _quarters(tile: Box) -> list[Box]:
+    x0, y0, x1, y1 = tile
+    width, height = ceil(0.6 * (x1 - x0)), ceil(0.6 * (y1 - y0))
+    return [(x, y, x + width, y + height) for y in {y0, y1 - height} for x in {x0, x1 - width}]
+
+
+def _pieces(found: Detections, tile: Box, tiling: Tiling) -> Iterator[Piece]:
+    described = zip(found.scores.tolist(), found.labels.tolist(), found.confidences.tolist())
+    for logits, description in zip(found.logits.cpu().numpy(), described):
+        mask, x, y = _enlarge(logits, tiling.tile / logits.shape[1], tile)
+        seen = Instance.trimmed(_without_specks(mask), x, y, *description)
+        if seen.mask.size:
+            yield Piece(seen, tile)
 
 
 def _enlarge(logits: NDArray[np.float32], stride: float, tile: Box) -> tuple[NDArray[np.bool_], int, int]:

@@ -16,6 +16,7 @@ class Detections(NamedTuple):
     logits: Tensor  # (N, h, w) covering the tile; the mask is where they exceed 0
     scores: Tensor  # (N,)
     labels: Tensor  # (N,)
+    confidences: Tensor  # (N,) in the labels
     saturated: bool = False  # a limit on objects was nearly reached
 
 

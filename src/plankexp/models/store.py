@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 
 import torch
-from pydantic import ValidationError
+from pydantic import Field, PositiveFloat, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
 from plankexp.data.depth import Camera
+from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
 from plankexp.files import atomic
 from plankexp.models.backbone import Backbone
@@ -39,10 +40,16 @@ class ModelCard(Section):
     resnet: ResNetSettings  # for the baselines
     model: ModelSettings
     classes: list[str]
+    lineages: dict[str, dict[str, str]] = Field(default_factory=dict)  # by class
     tiling: Tiling
     threshold: Share = 0.5  # the operating threshold on scores
     camera: Camera | None = None
+    um_per_px: PositiveFloat | None = None  # of the training images
     made_data: bool = False
+
+    @property
+    def taxa(self) -> list[Taxon]:
+        return [Taxon(name, self.lineages.get(name, {})) for name in self.classes]
 
 
 def starting_segmenter(card: ModelCard, seed: int) -> Segmenter:

@@ -45,16 +45,18 @@ class Painter(nn.Module):
         settings: PciSettings,
         tiling: Tiling,
         seed: int,
+        distractors: Sequence[Individual] = (),
     ) -> None:
         super().__init__()
         self.settings, self.size = settings, tiling.size
         typical = np.median(
             [np.quantile(image[::8, ::8], 0.75, axis=(0, 1)) for image in backgrounds], axis=0
         )
-        waters = [water_behind(individual, typical) for individual in individuals]
+        pasted = [*individuals, *distractors]
+        waters = [water_behind(individual, typical) for individual in pasted]
         sprites = [
             opaque_sprite(individual) if settings.paste == "opaque" else translucent_sprite(individual, water)
-            for individual, water in zip(individuals, waters)
+            for individual, water in zip(pasted, waters)
         ]
         least, most = (tiling.scale * factor for factor in settings.lsj)
         self.sprites = Atlas(sprites, (least * settings.scale[0], most * settings.scale[1]), mirrored=False)
@@ -64,7 +66,7 @@ class Painter(nn.Module):
         self.register_buffer("labels", torch.tensor(labels), persistent=False)
         sizes = np.array([sprite.shape[1::-1] for sprite in sprites])
         levels = np.array([water.mean() for water in waters])
-        self.planner = Planner(sizes, levels, backgrounds, settings, tiling, seed)
+        self.planner = Planner(sizes, levels, backgrounds, settings, tiling, seed, len(distractors))
 
     @torch.no_grad()
     def forward(self, plan: Plan) -> Batch:
@@ -81,9 +83,10 @@ class Painter(nn.Module):
             images = torch.where(inside, images, water.mean((2, 3), keepdim=True))
             if self.settings.jitter:
                 images = _relight(images, plan)
-        masks &= inside
+        animals = slice(self.planner.distractor_slots, None)
+        masks, labels = masks[:, animals] & inside, self.labels[plan.individual[:, animals]]
         valid = masks.flatten(2).sum(2, dtype=torch.int32) >= MIN_AREA
-        return Batch(images.clamp_(0, 1), masks & valid[..., None, None], self.labels[plan.individual], valid)
+        return Batch(images.clamp_(0, 1), masks & valid[..., None, None], labels, valid)
 
     def _water(self, plan: Plan) -> Tensor:
         water = self.backgrounds(plan.background, plan.to_background, self.size) / 255

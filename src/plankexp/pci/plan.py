@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     background: Tensor  # (B,)
     to_background: Tensor  # (B, 2, 3)
     blur: Tensor  # (B,) sigma in output pixels
-    individual: Tensor  # (B, K), bottom first
+    individual: Tensor  # (B, K), bottom first; distractors lie below the animals
     to_individual: Tensor  # (B, K, 2, 3); an unused slot looks past its individual
     canvas: Tensor  # (B, 2, 2) the corners of the PCI in the output, after large-scale jitter
     light: Tensor  # (B, 3) gain by channel
@@ -46,7 +46,11 @@ class Planner:
         settings: PciSettings,
         tiling: Tiling,
         seed: int,
+        distractors: int = 0,
     ) -> None:
+        """The last `distractors` sprites are pasted without a label."""
+        self.animals = len(sprite_sizes) - distractors
+        self.distractor_slots = settings.distractors if distractors else 0
         self.sprite_sizes, self.settings, self.tiling, self.seed = sprite_sizes, settings, tiling, seed
         self.background_sizes = np.array([image.shape[1::-1] for image in backgrounds])
         self.habitats = [_habitat(image, water_levels) for image in backgrounds]
@@ -63,7 +67,11 @@ class Planner:
         view = np.random.default_rng([self.seed, 2, number])
         background, to_background = self._background(scene)
         blur = scene.uniform(0, MAX_BLUR) * self.settings.blur
-        individual, to_individual = self._individuals(scene, background, to_background)
+        kinds = [(range(self.animals), self.settings.count)]
+        if self.distractor_slots:
+            kinds.insert(0, (range(self.animals, len(self.sprite_sizes)), (0, self.distractor_slots)))
+        placed = [self._individuals(scene, background, to_background, *kind) for kind in kinds]
+        individual, to_individual = (np.concatenate(column) for column in zip(*placed))
         zoom, to_scene = self._large_scale_jitter(view)
         corners = np.linalg.inv(to_scene) @ np.array([[0, self.tiling.tile], [0, self.tiling.tile], [1, 1]])
         jitter = self.settings.jitter
@@ -89,10 +97,15 @@ class Planner:
         return index, _affine(np.diag(rng.choice([-1.0, 1.0], 2)), np.full(2, half), centre)
 
     def _individuals(
-        self, rng: np.random.Generator, background: int, to_background: Array
+        self,
+        rng: np.random.Generator,
+        background: int,
+        to_background: Array,
+        sprites: range,
+        count: tuple[int, int],
     ) -> tuple[Array, Array]:
-        fewest, slots = self.settings.count
-        index = rng.integers(len(self.sprite_sizes), size=slots)
+        fewest, slots = count
+        index = rng.integers(sprites.start, sprites.stop, size=slots)
         angle = rng.uniform(0, 2 * np.pi, slots)
         flip = rng.choice([-1.0, 1.0], slots)
         least, most = np.log(self.settings.scale)

@@ -27,4 +27,5 @@ def write_report(path: Path, template: str, **values: Any) -> None:
     templates = Environment(
         loader=PackageLoader("plankexp.reports"), autoescape=True, undefined=StrictUndefined
     )
+    templates.filters["short"] = lambda value: f"{float(f'{value:.3g}'):,.10g}"  # three digits
     write_text(path, templates.get_template(template).render(values))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from plankexp.data.images import Image, resize
-from plankexp.instances import Instance, Instances
+from plankexp.instances import Instance, Instances, Mask
 
 MAX_SIDE = 2000  # pixels
 COLOURS = [
@@ -37,6 +37,12 @@ def _draw(picture: Image, animals: Iterable[Instance], scale: float) -> Image:
         lines = [(((contour + corner) * scale - 0.5) * 2**SHIFT).astype(np.int32) for contour in contours]
         cv2.polylines(picture, lines, True, COLOURS[index % len(COLOURS)], thickness, cv2.LINE_AA, SHIFT)
     return picture
+
+
+def thumbnail(pixels: Image, mask: Mask, side: int) -> Image:
+    """One animal and its outline, `side` pixels along the longer side."""
+    scale = side / max(mask.shape)
+    return _draw(resize(pixels, scale), [Instance(0, 0, mask)], scale)
 
 
 def contact_sheet(pictures: Sequence[Image], columns: int) -> Image:

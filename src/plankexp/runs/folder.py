@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from plankexp.errors import InputError
-from plankexp.files import write_text
+from plankexp.files import exclusive, write_text
 
 CONFIG, METRICS, MODEL, REPORT = "config.yaml", "metrics.json", "model.safetensors", "report.html"
 EFFORT, VALIDATION, HISTORY, PREDICTIONS = "effort.json", "validation.json", "history.jsonl", "predictions"
@@ -81,18 +80,10 @@ def recorded_config(folder: Path) -> dict[str, Any] | None:
 @contextmanager
 def claimed(folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
     """Hold `folder` for this job alone, and record its settings there."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(f"another job is writing to {folder}") from error
-    try:
+    with exclusive(folder):
         if is_finished(folder, config):
             raise InputError(f"another job has just finished in {folder}")
         if not any(folder.glob("checkpoints/*")):
             (folder / HISTORY).unlink(missing_ok=True)
         write_text(folder / CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
         yield
-    finally:
-        lock.release()

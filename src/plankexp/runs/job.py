@@ -64,6 +64,8 @@ class Job:
             resnet=settings.resnet,
             model=settings.model,
             classes=materials.classes,
+            lineages=materials.lineages(),
+            um_per_px=settings.data.um_per_px or data.um_per_px,
             tiling=materials.tiling,
             camera=data.camera,
             made_data=data.made,
@@ -118,7 +120,7 @@ def _announce(materials: Materials, arguments: Arguments, folder: Path) -> None:
     console.print(
         f"preset={materials.settings.preset} on {machine}, into {folder}\n"
         f"{data.name}{' (made data)' if data.made else ''}: {len(data.individuals)} individuals, "
-        f"{len(materials.classes)} taxa, {len(data.backgrounds)} backgrounds; "
+        f"{len(materials.classes)} taxa, {len(data.backgrounds)} backgrounds, {len(data.distractors)} distractors; "
         f"validation on {data.validation_origin}\n"
         f"Tiles of {tiling.tile} px, overlapping by {tiling.overlap}, seen at {tiling.size} px"
     )

@@ -44,10 +44,21 @@ class Materials:
             settings, dataset, classes, labels, choose_tiling(lengths, thicknesses, **dict(settings.tiling))
         )
 
+    def lineages(self) -> dict[str, dict[str, str]]:
+        groups = (individual.taxon.at(self.settings.pci.rank) for individual in self.dataset.individuals)
+        return {group.name: dict(group.lineage) for group in groups}
+
     def painter(self, generated: Sequence[Image] = ()) -> Painter:
-        individuals, backgrounds = self.dataset.individuals, [*self.dataset.backgrounds, *generated]
+        data, settings = self.dataset, self.settings
+        backgrounds = [*data.backgrounds, *generated]
         return Painter(
-            individuals, self.labels, backgrounds, self.settings.pci, self.tiling, self.settings.seed
+            data.individuals,
+            self.labels,
+            backgrounds,
+            settings.pci,
+            self.tiling,
+            settings.seed,
+            data.distractors,
         )
 
     def validation(self) -> list[Photo]:
@@ -57,7 +68,13 @@ class Materials:
         plain = self.settings.pci.model_copy(update={"lsj": (1, 1), "jitter": 0, "fixed": None})
         # No run can have this seed, so these scenes are never trained on.
         painter = Painter(
-            data.held_out, [0] * len(data.held_out), data.backgrounds, plain, self.tiling, 2**32
+            data.held_out,
+            [0] * len(data.held_out),
+            data.backgrounds,
+            plain,
+            self.tiling,
+            2**32,
+            data.distractors,
         )
         return as_photos(painter, VALIDATION_PCIS)
 

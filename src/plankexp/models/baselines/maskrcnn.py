@@ -74,7 +74,9 @@ class MaskRcnn(Segmenter):
             kept = nms(found["boxes"].float(), scores, SAME_BOX_ABOVE)
             saturated = int((scores > 0.5).sum()) >= 0.9 * self.limit
             logits = found["masks"][kept, 0].float() - 0.5
-            detections.append(Detections(logits, scores[kept], found["labels"][kept] - 1, saturated))
+            # Its score is the probability of its class.
+            labels, scores = found["labels"][kept] - 1, scores[kept]
+            detections.append(Detections(logits, scores, labels, scores, saturated))
         return detections
 
 

@@ -60,6 +60,7 @@ def _components(logits: Tensor, classes: Tensor) -> Detections:
     with torch.autocast(logits.device.type, enabled=False):
         values = torch.cat([logits.sigmoid()[None], classes.softmax(0)]).flatten(1)
         means = F.normalize(masks.flatten(1).float(), p=1, dim=1) @ values.T
+    confidences, labels = means[:, 1:].max(1)
     return Detections(
-        torch.where(masks, logits, -logits.abs()), means[:, 0].clamp(max=1), means[:, 1:].argmax(1)
+        torch.where(masks, logits, -logits.abs()), means[:, 0].clamp(max=1), labels, confidences
     )

@@ -91,10 +91,11 @@ class Mask2Former(Segmenter):
         present = 1 - class_logits.softmax(-1)[..., -1]
         inside = mask_logits > 0
         scores = present * (mask_logits.sigmoid() * inside).sum((2, 3)) / inside.sum((2, 3)).clamp(min=1)
-        labels = class_logits[..., :-1].argmax(-1)
+        confidences, labels = class_logits[..., :-1].softmax(-1).max(-1)
         saturated = ((scores > 0.5).float().mean(1) >= SATURATED_ABOVE).tolist()
+        parts = (mask_logits, scores, labels, confidences)
         return [
-            Detections(mask_logits[tile, kept], scores[tile, kept], labels[tile, kept], saturated[tile])
+            Detections(*(part[tile, kept] for part in parts), saturated=saturated[tile])  # type: ignore[misc]
             for tile, kept in enumerate(scores >= MIN_SCORE)
         ]
 

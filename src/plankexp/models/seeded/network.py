@@ -73,7 +73,8 @@ class Seeded(Segmenter):
     def _detect_tile(self, features: Features, peaks: Tensor) -> Detections:
         cells = peaks.nonzero().T
         if not cells.numel():
-            return Detections(features.fine[0, :0].float(), features.seeds.flatten()[:0], cells[0])
+            nothing = features.seeds.flatten()[:0]
+            return Detections(features.fine[0, :0].float(), nothing, cells[0], nothing)
         parts = [self.queries(features, group)[1:] for group in cells.split(SEEDS_AT_ONCE, dim=1)]
         logits, quality, classes = (torch.cat(column, dim=1)[0] for column in zip(*parts))
         scores, order = quality.sigmoid().sort(descending=True, stable=True)
@@ -118,4 +119,5 @@ def _merge_duplicates(logits: Tensor, scores: Tensor, classes: Tensor) -> Detect
     kept = torch.from_numpy(np.flatnonzero(alive)).to(logits.device)
     votes = F.normalize((iou[kept] > VOTE_ABOVE) * scores, p=1, dim=1)
     averaged = (votes @ logits.flatten(1).clamp(-8, 8)).unflatten(1, logits.shape[1:])
-    return Detections(averaged, scores[kept], (votes @ classes.softmax(1)).argmax(1))
+    confidences, labels = (votes @ classes.softmax(1)).max(1)
+    return Detections(averaged, scores[kept], labels, confidences)

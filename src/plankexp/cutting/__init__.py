@@ -1,0 +1,1 @@
+"""From crops and scans without masks to a dataset."""

@@ -1,0 +1,111 @@
+"""Cutting every crop, and deciding which cuts can be trusted."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from plankexp.cutting.classical import border_contact, classical_cut, framing
+from plankexp.cutting.ink import without_ink
+from plankexp.cutting.ledger import DISTRACTORS, DOUBTFUL, INDIVIDUALS, Ledger
+from plankexp.cutting.refiner import Example, Refiner
+from plankexp.cutting.sources import Source
+from plankexp.data.crops import check_mask, read_masked, taking_turns
+from plankexp.data.cutouts import Individual
+from plankexp.data.depth import Camera
+from plankexp.data.images import Image, list_images, reading
+from plankexp.data.taxonomy import UNNAMED, Taxon
+from plankexp.errors import InputError
+from plankexp.files import digest, digest_file
+from plankexp.instances import Mask
+from plankexp.progress import track
+
+MAX_EXAMPLES = 300
+MIN_TRUSTED = 3  # with fewer, the classical cuts stay as they are
+MIN_QUALITY, MIN_AGREEMENT, MAX_CONTACT = 0.2, 0.6, 0.15
+USUAL_SHARE = 0.7  # of the median quality; a cut below this is doubtful
+
+
+class Rough(NamedTuple):
+    pixels: Image
+    mask: Mask
+    quality: float | None  # None for the user's own mask
+
+
+def cut_individuals(
+    sources: Sequence[Source], ledger: Ledger, camera: Camera | None, steps: int
+) -> list[str]:
+    """Returns a line for each crop that could not be read."""
+    failures, pending = [], {}
+    for source in track(sources, "Listing crops"):
+        try:
+            with reading(source.path):
+                key = digest([str(source.folder / source.path.name), digest_file(source.path)])
+        except InputError as error:
+            failures.append(str(error))
+            continue
+        if key not in ledger.done:
+            pending[source] = key
+    first = {}
+    for source in track(
+        taking_turns(list(pending), lambda one: str(one.folder))[:MAX_EXAMPLES], "First cuts"
+    ):
+        with suppress(InputError):  # it is reported below
+            first[source] = _rough(source, camera)
+    qualities = [rough.quality for rough in first.values() if rough.quality is not None]
+    usual = float(np.median(qualities or [0]))
+    refiner = _train(first, usual, ledger, steps) if qualities else None
+    for source, key in track(list(pending.items()), "Cutting"):
+        try:
+            rough = first.pop(source, None) or _rough(source, camera)
+        except InputError as error:
+            failures.append(str(error))
+            continue
+        mask, doubt = _finish(rough, refiner, usual)
+        doubt = source.reason_to_doubt or doubt
+        kind = DOUBTFUL if doubt else DISTRACTORS if source.is_distractor else INDIVIDUALS
+        cut = np.dstack([rough.pixels, mask * np.uint8(255)])
+        ledger.save(key, kind, source.folder / source.path.stem, cut, doubt)
+    return failures
+
+
+def _rough(source: Source, camera: Camera | None) -> Rough:
+    pixels, mask = read_masked(source.path, source.mask, camera)
+    if mask is not None:
+        check_mask(source.mask or source.path, mask, pixels.shape)
+        return Rough(pixels, mask, None)
+    pixels = without_ink(pixels)
+    return Rough(pixels, *classical_cut(pixels))
+
+
+def _train(first: dict[Source, Rough], usual_quality: float, ledger: Ledger, steps: int) -> Refiner | None:
+    """On the user's masks, on what the dataset already holds, and on the better half of the classical cuts."""
+    bar = max(MIN_QUALITY, usual_quality)
+    cuts = [(pixels, mask, quality is None or quality >= bar) for pixels, mask, quality in first.values()]
+    for path in taking_turns(list_images(ledger.root / INDIVIDUALS), lambda one: str(one.parent))[
+        :MAX_EXAMPLES
+    ]:
+        pixels, kept = read_masked(path)
+        cuts += [] if kept is None else [(pixels, kept, True)]
+    examples = [
+        Example(Individual(pixels, mask, Taxon(UNNAMED)), good) for pixels, mask, good in cuts if mask.any()
+    ]
+    return Refiner(examples, steps) if sum(example.trusted for example in examples) >= MIN_TRUSTED else None
+
+
+def _finish(rough: Rough, refiner: Refiner | None, usual_quality: float) -> tuple[Mask, str]:
+    """The final mask, and any reason to doubt it."""
+    if rough.quality is None:
+        return rough.mask, ""
+    refined = refiner(rough.pixels, rough.mask) if refiner else rough.mask
+    # The network's own mistake is to lose an animal part of the way along.
+    mask = refined if refined.any() and framing(refined) >= 0.9 * framing(rough.mask) else rough.mask
+    if not mask.any():
+        return mask, "no animal was found"
+    if border_contact(mask) > MAX_CONTACT:
+        return mask, "it runs off the crop"
+    if (refined & rough.mask).sum() < MIN_AGREEMENT * (refined | rough.mask).sum():
+        return mask, "the two methods disagree"
+    faint = rough.quality < max(MIN_QUALITY, USUAL_SHARE * usual_quality)
+    return mask, "it does not stand out from its surroundings" if faint else ""

@@ -1,0 +1,90 @@
+"""An image that is read a window at a time, so that a huge TIFF need never be in memory whole."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from math import ceil
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tifffile import TiffFile, TiffPage
+
+from plankexp.data import tiff
+from plankexp.data.depth import Camera, camera_white, scaled_to_rgb8
+from plankexp.data.images import Image, is_tiff, read_image, reading
+from plankexp.errors import InputError
+from plankexp.instances import Box, slices
+
+MAX_WINDOWED_PIXELS = 2**32 - 1  # COCO's run lengths have 32 bits
+OVERVIEW_BLOCK = 2048  # side of the windows that an overview is made from
+
+
+@dataclass(frozen=True)
+class Scan:
+    size: tuple[int, int]  # height, width
+    read: Callable[[Box], Image]
+    um_per_px: float | None = None  # from a trustworthy tag
+
+    @classmethod
+    def of(cls, image: Image, um_per_px: float | None = None) -> "Scan":
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+            raise ValueError(f"expected (height, width, 3) uint8 pixels, not {image.shape} {image.dtype}")
+        return cls((image.shape[0], image.shape[1]), lambda box: image[slices(box)], um_per_px)
+
+    def overview(self, scale: float) -> Image:
+        """The whole image, reduced by `scale`."""
+        height, width = (max(1, round(side * scale)) for side in self.size)
+        picture = np.empty((height, width, 3), np.uint8)
+        for (top, y0), (bottom, y1) in pairwise(_cuts(self.size[0], height)):
+            for (left, x0), (right, x1) in pairwise(_cuts(self.size[1], width)):
+                block = self.read((left, top, right, bottom))
+                picture[y0:y1, x0:x1] = cv2.resize(block, (x1 - x0, y1 - y0), interpolation=cv2.INTER_AREA)
+        return picture
+
+
+def _cuts(side: int, reduced: int) -> list[tuple[int, int]]:
+    """Matching positions along a side and its reduction."""
+    blocks = min(ceil(side / OVERVIEW_BLOCK), reduced)
+    positions = (block * reduced // blocks for block in range(blocks + 1))
+    return [(round(position * side / reduced), position) for position in positions]
+
+
+@contextmanager
+def open_scan(path: Path, camera: Camera | None = None) -> Iterator[Scan]:
+    """The pixels that `read_image` gives."""
+    if not is_tiff(path):
+        yield Scan.of(read_image(path, camera))
+        return
+    with reading(path):
+        file = TiffFile(path)
+    with file:
+        with reading(path):
+            page, um_per_px = tiff.only_page(file, path), tiff.pixel_size(file)
+        if tiff.has_windows(page):
+            yield Scan((page.imagelength, page.imagewidth), _window_reader(page, path, camera), um_per_px)
+        else:
+            yield Scan.of(read_image(path, camera), um_per_px)
+
+
+def tagged_pixel_size(path: Path) -> float | None:
+    """As `Scan.um_per_px`, without decoding any pixel."""
+    if not is_tiff(path):
+        return None
+    with reading(path), TiffFile(path) as file:
+        return tiff.pixel_size(file)
+
+
+def _window_reader(page: TiffPage, path: Path, camera: Camera | None) -> Callable[[Box], Image]:
+    if page.imagelength * page.imagewidth > MAX_WINDOWED_PIXELS:
+        raise InputError(f"{path} has more than {MAX_WINDOWED_PIXELS:,} pixels")
+    with reading(path):
+        segments = tiff.Segments(page)
+        white = camera_white(segments.sample(), camera)
+
+    def read(box: Box) -> Image:
+        with reading(path):
+            return scaled_to_rgb8(segments.read(box), white)
+
+    return read

@@ -1,0 +1,97 @@
+"""Tables as spreadsheets save them: any usual separator and letter case, title rows and empty rows."""
+
+import csv
+import math
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from plankexp.errors import InputError
+
+HEADER_WITHIN = 100  # lines
+
+
+class Row(NamedTuple):
+    where: str  # the file and line, for messages
+    cells: dict[str, str]  # by column name, as `column_name` spells it
+
+
+def column_name(cell: str) -> str:
+    """`Volume (m³)` is volume_m3, and `µm/px` is um_per_px."""
+    spelt = cell.casefold().translate({ord("μ"): "u", ord("³"): "3", ord("/"): " per ", ord("%"): " percent"})
+    return re.sub(r"[\W_]+", "_", spelt).strip("_")
+
+
+def read_table(path: Path, is_header: Callable[[set[str]], bool], needs: str) -> list[Row]:
+    """The rows below the first line that `is_header` accepts. `needs` describes that line."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"cannot read {path} as UTF-8 text; save it as 'CSV UTF-8'") from error
+    for start, line in enumerate(lines[:HEADER_WITHIN], 1):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+            header = list(map(column_name, cells))
+            if is_header(set(header)):
+                return _rows(path, header, lines[start:], start, delimiter)
+    raise InputError(f"{path} needs a header with {needs}")
+
+
+def _rows(path: Path, header: Sequence[str], lines: Sequence[str], start: int, delimiter: str) -> list[Row]:
+    for name in header:
+        if name and header.count(name) > 1:
+            raise InputError(f"{path} has two columns named {name}")
+    reader, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), []
+    try:
+        for cells in reader:
+            where, cells = (
+                f"{path}, line {start + reader.line_num}",
+                [" ".join(cell.split()) for cell in cells],
+            )
+            if any(cells[len(header) :]):
+                raise InputError(f"{where}: it has more cells than the header")
+            if any(cells) and list(map(column_name, cells[:2])) != header[:2]:
+                rows.append(Row(where, dict(zip(header, cells))))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {start + reader.line_num}: {error}") from error
+    if not rows:
+        raise InputError(f"{path} has no rows below its header")
+    return rows
+
+
+def positive_numbers(rows: Sequence[Row], columns: Sequence[str]) -> list[dict[str, float]]:
+    """The filled cells of `columns`, as `0.5`, `0,5`, `1/2` or `50 %`.
+
+    `1,250` is a thousand times larger in some countries than in others. Other cells must then settle it.
+    """
+    texts = [
+        {name: text for name in columns if (text := row.cells.get(name, "")) not in ("", "NA", "NaN")}
+        for row in rows
+    ]
+    grouped = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+    clear = [text for row in texts for text in row.values() if not grouped.fullmatch(text)]
+    marks = {mark for text in clear for mark in ".," if mark in text} or {"."}
+    numbers = []
+    for row, cells in zip(rows, texts):
+        for name, text in cells.items():
+            if (match := grouped.fullmatch(text)) and {match[1]} != marks:
+                raise InputError(
+                    f"{row.where}: {name} is {text}, whose '{match[1]}' may mark thousands or decimals; "
+                    "write it without separators, or with a fourth decimal"
+                )
+        numbers.append({name: _positive(text, f"{row.where}: {name}") for name, text in cells.items()})
+    return numbers
+
+
+def _positive(text: str, where: str) -> float:
+    top, _, bottom = text.replace(",", ".").replace("%", "/100").replace(" ", "").partition("/")
+    try:
+        value = float(top) / float(bottom or 1)
+    except (ValueError, ZeroDivisionError):
+        value = math.nan
+    if not 0 < value < math.inf:
+        raise InputError(f"{where} must be a number above 0, not {text}")
+    return value

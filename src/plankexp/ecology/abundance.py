@@ -1,0 +1,77 @@
+"""Counts, concentrations and the size spectrum."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from plankexp.ecology.samples import Samples, Subsample
+from plankexp.files import write_csv
+
+Counts = Mapping[str, Counter[str]]  # by image, then taxon
+
+TOTAL = "(all)"
+BINS_PER_OCTAVE = 3  # of diameter, which makes each an octave of volume
+
+
+class Concentration(NamedTuple):
+    """Volumes are in the sample table's unit."""
+
+    sample: str
+    taxon: str
+    animals: int
+    examined: float
+    estimate: float
+    low: float
+    high: float
+
+
+def poisson_interval(count: int) -> tuple[float, float]:
+    """The exact 95 % interval of the mean (Garwood's)."""
+    return float(gammaincinv(count, 0.025)) if count else 0, float(gammaincinv(count + 1, 0.975))
+
+
+def concentrations(counts: Counts, taxa: Sequence[str], samples: Samples) -> list[Concentration]:
+    """A subsample with an image that was not counted is left out, together with its volume."""
+    spoilt = {part for image, part in samples.of_image.items() if image not in counts}
+    pooled: dict[str, tuple[Counter[str], dict[Subsample, float]]] = {}
+    for image, part in samples.of_image.items():
+        if part.examined and part not in spoilt:
+            found, volumes = pooled.setdefault(part.sample, (Counter(), {}))
+            found.update({**counts[image], TOTAL: counts[image].total()})
+            volumes[part] = part.examined
+    rows = []
+    for sample, (found, volumes) in pooled.items():
+        volume = sum(volumes.values())
+        for taxon in (*taxa, TOTAL):
+            values = (volume, *(count / volume for count in (found[taxon], *poisson_interval(found[taxon]))))
+            rows.append(Concentration(sample, taxon, found[taxon], *(float(f"{one:.6g}") for one in values)))
+    return rows
+
+
+def write_counts(path: Path, counts: Counts, taxa: Sequence[str]) -> None:
+    """Zeros are written too: an absent row would be dropped from a mean."""
+    rows = (
+        {"image": image, "taxon": one, "count": found[one]} for image, found in counts.items() for one in taxa
+    )
+    write_csv(path, ["image", "taxon", "count"], rows)
+
+
+def write_concentrations(path: Path, rows: Sequence[Concentration], unit: str) -> None:
+    rates = (f"{name}_per_{unit}" for name in ("concentration", "low95", "high95"))
+    columns = ["sample", "taxon", "count", f"examined_{unit}", *rates]
+    write_csv(path, columns, (dict(zip(columns, row)) for row in rows))
+
+
+def size_spectrum(diameters: Sequence[float]) -> list[tuple[float, float, int]]:
+    """The lower limit, upper limit and count of each size class, from the smallest animal to the largest."""
+    if not diameters:
+        return []
+    classes = np.floor(BINS_PER_OCTAVE * np.log2(diameters)).astype(int)
+    return [
+        (2 ** (index / BINS_PER_OCTAVE), 2 ** ((index + 1) / BINS_PER_OCTAVE), count)
+        for index, count in enumerate(np.bincount(classes - classes.min()).tolist(), int(classes.min()))
+    ]

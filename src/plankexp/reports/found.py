@@ -1,0 +1,86 @@
+"""The report of a prediction. Its pictures are gathered image by image, within a fixed budget."""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from math import sqrt
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from plankexp.data.scans import Scan
+from plankexp.ecology.abundance import Counts, size_spectrum
+from plankexp.ecology.objects import Row
+from plankexp.instances import Instances, grow
+from plankexp.reports.html import Figure, write_report
+from plankexp.reports.pictures import thumbnail
+
+MAX_OVERVIEWS = 200
+OVERVIEW_PIXELS, ALL_OVERVIEW_PIXELS = 36e6, 100e6
+MAX_OVERVIEW_SIDE = 16_000  # browsers refuse larger pictures
+MAX_THUMBNAILS, THUMBNAIL_SIDE = 12_000, 88
+
+Outline = list[list[float]]
+
+
+class FoundReport:
+    def __init__(self, images: int, taxa: int) -> None:
+        self.pixels = min(OVERVIEW_PIXELS, ALL_OVERVIEW_PIXELS / min(images, MAX_OVERVIEWS))
+        self.overviews: list[dict[str, Any]] = []
+        self.outlines: dict[int, tuple[int, Outline]] = {}  # the overview and the polygons, by object id
+        self.per_taxon, self.random = max(1, MAX_THUMBNAILS // taxa), Random(0)
+        self.thumbnails: dict[str, list[tuple[float, int, str]]] = {}  # heaps of lot, object id and picture
+
+    def add(
+        self, name: str, scan: Scan, animals: Instances, rows: Sequence[Row], outlines: Sequence[Outline]
+    ) -> None:
+        if len(self.overviews) < MAX_OVERVIEWS:
+            height, width = scan.size
+            scale = min(1, sqrt(self.pixels / (height * width)), MAX_OVERVIEW_SIDE / max(scan.size))
+            address = Figure.of(scan.overview(scale), name).address
+            self.outlines |= {
+                row["object_id"]: (len(self.overviews), one) for row, one in zip(rows, outlines)
+            }
+            self.overviews.append({"name": name, "width": width, "height": height, "address": address})
+        for index in animals.reading_order():
+            # Keeping the highest lots gives a fair sample of a taxon that has too many to show.
+            kept, lot = self.thumbnails.setdefault(rows[index]["taxon"], []), self.random.random()
+            if len(kept) < self.per_taxon or lot > kept[0][0]:
+                window = grow(animals[index].box, 4 + max(animals[index].mask.shape) // 12, scan.size)
+                picture = thumbnail(scan.read(window), animals[index].within(window), THUMBNAIL_SIDE)
+                push = heapq.heappush if len(kept) < self.per_taxon else heapq.heapreplace
+                push(kept, (lot, rows[index]["object_id"], Figure.of(picture, "").address))
+
+    def write(self, path: Path, rows: Sequence[Row], counts: Counts, **values: Any) -> None:
+        unit = "um" if rows and all("um_per_px" in row for row in rows) else "px"
+        totals = Counter(row["taxon"] for row in rows)
+        pictures = {number: address for kept in self.thumbnails.values() for _, number, address in kept}
+        objects = [
+            self._object(row, unit, pictures.get(row["object_id"]))
+            for row in rows
+            if row["object_id"] in pictures or row["object_id"] in self.outlines
+        ]
+        write_report(
+            path,
+            "found.html",
+            counts=counts,
+            totals=totals,
+            unit=unit.replace("u", "µ"),
+            spectrum=size_spectrum([row[f"equivalent_diameter_{unit}"] for row in rows]),
+            data={"overviews": self.overviews, "objects": objects, "taxa": totals.most_common()},
+            **values,
+        )
+
+    def _object(self, row: Row, unit: str, picture: str | None) -> dict[str, Any]:
+        overview, outline = self.outlines.get(row["object_id"], (None, None))
+        return {
+            "id": row["object_id"],
+            "taxon": row["taxon"],
+            "score": row["score"],
+            "length": row[f"length_{unit}"],
+            "image": row["image"],
+            "box": [row[f"{corner}_px"] for corner in ("x0", "y0", "x1", "y1")],
+            "overview": overview,
+            "outline": outline,
+            "picture": picture,
+        }
