@@ -134,6 +134,7 @@ def test_deep_crops_keep_their_white_level(crops, tmp_path):
     shutil.rmtree(crops)
     for number in range(2):
         write_image(crops / f"{number}.png", crop(number)[0].astype(np.uint16) * 16)
+    write_image(tmp_path / "lake/backgrounds/water.png", np.full((*SIZE, 3), 200, np.uint8))
     prepare(crops, tmp_path / "lake", steps=2)
     assert json.loads((tmp_path / "lake/calibration.json").read_text())["camera"]["white"] == 4095
     assert load_dataset(tmp_path / "lake").camera.white == 4095

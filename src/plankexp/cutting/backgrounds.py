@@ -22,18 +22,20 @@ from plankexp.settings import PciSettings
 from plankexp.tiling import Tiling, choose_tiling
 
 SURE, LIKELY = 0.0, -2.5  # logits: an animal has sure pixels, and extends over the likely ones
+SIDE, BATCH = 128, 6
+SPECK_BELOW = 0.7  # of the smaller individuals' area; such a find is debris
 MAX_ERASED = 0.5  # of a window; beyond this it is more invention than water
 PCIS = PciSettings(
     rank="family",
     generated="none",
     per_class=None,
     blur=False,
-    count=(3, 8),
+    count=(2, 6),
     distractors=3,
-    scale=(0.8, 1.25),
+    scale=(0.7, 1.6),
     lsj=(1, 1),
     paste="translucent",
-    jitter=0.2,
+    jitter=0.5,
     fixed=None,
     batch_size=None,
 )
@@ -45,20 +47,21 @@ def clear_of_animals(
     """Each window without its animals, or None if they crowd it."""
     lengths, thicknesses = zip(*((one.length, one.thickness) for one in individuals))
     tiling = choose_tiling(lengths, thicknesses, (128, 256), min_thickness=5)
+    tiling = Tiling(round(SIDE / tiling.scale), 0, SIDE)
+    smallest = SPECK_BELOW * float(np.quantile([np.count_nonzero(one.mask) for one in individuals], 0.05))
     network, numbers = SmallUnet(3), count()
     cleared: list[Image | None] = list(windows)
     for title in ("Learning the animals", "Learning the water"):
         backgrounds = [window for window in cleared if window is not None] or windows
         painter = Painter(individuals, [0] * len(individuals), backgrounds, PCIS, tiling, 0, distractors)
-        network.learn(_lessons(painter, numbers).__next__, steps // 2, title)
-        cleared = [_erase(window, network, tiling) for window in windows]
+        network.learn(_lessons(painter, numbers).__next__, steps // 2, title, unlabelled=True)
+        cleared = [_erase(window, network, tiling, smallest) for window in windows]
     return cleared
 
 
 def _lessons(painter: Painter, numbers: Iterator[int]) -> Iterator[tuple[Tensor, Tensor]]:
-    size = max(2, round(6 * (128 / painter.size) ** 2))
     while True:
-        batch = painter(painter.planner.batch([next(numbers) for _ in range(size)]))
+        batch = painter(painter.planner.batch([next(numbers) for _ in range(BATCH)]))
         yield _contrast(batch.images), batch.masks.any(1).float()
 
 
@@ -69,7 +72,7 @@ def _contrast(images: Tensor) -> Tensor:
     return 5 * (light - F.interpolate(coarse, light.shape[2:], mode="bilinear"))
 
 
-def _erase(window: Image, network: SmallUnet, tiling: Tiling) -> Image | None:
+def _erase(window: Image, network: SmallUnet, tiling: Tiling, smallest: float) -> Image | None:
     small = resize(window, tiling.scale)
     small = np.pad(small, [(0, max(0, 72 - side)) for side in small.shape[:2]] + [(0, 0)], "symmetric")
     inputs = _contrast(torch.from_numpy(small).permute(2, 0, 1)[None] / 255)[0].permute(1, 2, 0).numpy()
@@ -78,7 +81,8 @@ def _erase(window: Image, network: SmallUnet, tiling: Tiling) -> Image | None:
     _, parts, boxes, _ = cv2.connectedComponentsWithStats((logits > LIKELY).view(np.uint8))
     animals = []
     for part in np.unique(parts[logits > SURE]):
-        x, y, width, height, _ = boxes[part].tolist()
-        animals.append(Instance(x, y, parts[y : y + height, x : x + width] == part))
+        x, y, width, height, area = boxes[part].tolist()
+        if area >= smallest:
+            animals.append(Instance(x, y, parts[y : y + height, x : x + width] == part))
     crowded = sum(animal.area for animal in animals) > MAX_ERASED * parts.size
     return None if crowded else erase(window, animals)

@@ -48,25 +48,26 @@ def _candidates(grey: Levels) -> Iterator[Cut]:
         # A body absorbs a share of the light, so its contrast is scaled up where the water is dim.
         darker = (water - grey) * typical / (water.clip(0) + DARK)
         noise = max(MIN_NOISE, 2.2 * float(np.quantile(np.abs(darker[::3, ::3]), 0.35)))
-        yield from _thresholded(darker, noise)
-        for mask, quality in _thresholded(grey - water, noise):
+        yield from _thresholded(darker, 255 - grey, noise)
+        for mask, quality in _thresholded(grey - water, grey, noise):
             # Outside dark field, a faintly bright patch is more often a halo or a gap than an animal.
             brightness = float(np.mean(grey[mask] - water[mask])) / typical
             yield Cut(mask, quality * float(np.clip(0.3 + brightness, 0, 1)))
         if water is nearby and (rod := find_rod(darker, noise)):
-            yield Cut(rod.mask, ROD_PRIOR * _quality(rod.mask, rod.contrast, noise / 2))
+            yield Cut(rod.mask, ROD_PRIOR * _quality(rod.mask, rod.contrast, rod.contrast, noise / 2))
 
 
-def _thresholded(contrast: Levels, noise: float) -> Iterator[Cut]:
+def _thresholded(contrast: Levels, shade: Levels, noise: float) -> Iterator[Cut]:
+    """`shade` is the image, with the animal as the brighter."""
     edge = EDGE * cv2.dilate(contrast, np.ones((5, 5), np.uint8))
     peak = float(np.quantile(contrast[::2, ::2], 0.995))
     for level in 2 * noise * 1.7 ** np.arange(6):
         if level < peak and (mask := subject(_closed(contrast > np.maximum(edge, level)))).any():
-            yield Cut(mask, _quality(mask, contrast, noise))
+            yield Cut(mask, _quality(mask, contrast, shade, noise))
 
 
-def _quality(mask: Mask, contrast: Levels, noise: float) -> float:
-    return framing(mask) * _separation(mask, contrast, noise) if mask.any() else 0
+def _quality(mask: Mask, contrast: Levels, shade: Levels, noise: float) -> float:
+    return framing(mask) * _separation(mask, contrast, shade, noise) if mask.any() else 0
 
 
 def _water_nearby(grey: Levels) -> Levels:
@@ -173,12 +174,17 @@ def framing(mask: Mask) -> float:
     return min(1, span / 0.7) ** 0.7 * exp(-((offset / 0.25) ** 2) - 3 * border_contact(mask))
 
 
-def _separation(mask: Mask, contrast: Levels, noise: float) -> float:
+def _separation(mask: Mask, contrast: Levels, shade: Levels, noise: float) -> float:
     """From 0 to 1: how much of the outline has animal on one side and plain water on the other."""
     outline = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     columns, rows = np.concatenate(outline)[:, 0].T
-    window = np.ones((7, 7), np.uint8)
-    inside = cv2.dilate(np.where(mask, contrast, 0), window)[rows, columns]
-    beyond = np.where(dilate(mask, 2), 0, np.maximum(contrast, -0.3 * contrast))
-    outside = cv2.dilate(beyond, np.ones((9, 9), np.uint8))[rows, columns]
-    return float(np.mean((inside - outside).clip(0) / (inside + 2 * noise)))
+    beyond = ~dilate(mask, 2)
+
+    def most(values: Levels, side: int) -> Levels:
+        return cv2.dilate(values, np.ones((side, side), np.uint8))[rows, columns]
+
+    inside, outside = most(contrast * mask, 7), most(np.maximum(contrast, -0.3 * contrast) * beyond, 9)
+    # A wrong guess at the water makes edges inside a plump body. The image itself has no step there.
+    total, share = (cv2.blur(part, (9, 9))[rows, columns] for part in (shade * beyond, beyond.astype("f4")))
+    step = np.clip(2 * (most(shade * mask, 7) - total / np.maximum(share, 1e-3)) / (inside + noise), 0, 1)
+    return float(np.mean(step * (inside - outside).clip(0) / (inside + 2 * noise)))

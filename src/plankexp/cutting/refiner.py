@@ -24,7 +24,7 @@ from plankexp.progress import track
 SIDES, THICKNESS = (160, 384), 9  # a crop is seen at a side within these, its animal about this thick
 PATCH, MARGIN, BATCH = 96, 16, 10
 REAL_SHARE = 0.25  # of the lessons: good cuts in their own crops, lest it learn to look for a paste's seams
-POINTER_BLUR = 2.5  # pixels
+POINTER_BLUR = 0.2  # of the animals' thickness
 KEEP_ABOVE, ADD_ABOVE = -1.5, 0.5  # logits, for pixels inside and outside the classical cut
 
 Layers = NDArray[Any]  # (height, width, channels) floats
@@ -53,6 +53,7 @@ class Refiner:
         self.side = int(np.clip(np.median(sides), *SIDES))
         seen = [Example(self._reduced(one), trusted) for one, trusted in examples]
         good = [one for one, trusted in seen if trusted]
+        self.blur = POINTER_BLUR * float(np.median([one.thickness for one in good]))
         self.gain = 1 / max(0.05, float(np.median([_light(one.pixels)[one.mask].std() for one in good])))
         self.places = [
             (erase(one.pixels, [Instance.trimmed(dilate(one.mask, 2))]), Pose.of(one.mask)) for one, _ in seen
@@ -89,7 +90,7 @@ class Refiner:
 
     def _layers(self, pixels: Image, rough: NDArray[Any], *target: NDArray[Any]) -> Layers:
         """With a margin. The rough cut is blurred to a pointer, which leaves the edge to be found in the pixels."""
-        pointer = cv2.GaussianBlur(rough.astype(np.float32), (0, 0), POINTER_BLUR)
+        pointer = cv2.GaussianBlur(rough.astype(np.float32), (0, 0), self.blur)
         layers = np.dstack([self.gain * _light(pixels), pointer / max(pointer.max(), 1e-6), *target])
         margins = [(MARGIN, max(MARGIN, PATCH - MARGIN - side)) for side in pixels.shape[:2]]
         return np.pad(layers.astype(np.float32), [*margins, (0, 0)])

@@ -37,15 +37,13 @@ class SmallUnet:
             )
         self.network: Any = network.to(self.device, memory_format=torch.channels_last)
 
-    def learn(self, lesson: Callable[[], Lesson], steps: int, title: str) -> None:
+    def learn(self, lesson: Callable[[], Lesson], steps: int, title: str, unlabelled: bool = False) -> None:
+        """With `unlabelled`, the targets' water may hide animals, and finding one there costs little."""
         optimiser = torch.optim.AdamW(self.network.train().parameters(), LEARNING_RATE, fused=True)
         for step in track(range(steps), title):
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 10, 1 - step / steps)
             inputs, target = (part.to(self.device) for part in lesson())
-            logits = self._logits(inputs)
-            found = logits.sigmoid()
-            overlap = dice_loss((found * target).sum(), found.sum() + target.sum())
-            (overlap + 2 * F.binary_cross_entropy_with_logits(logits, target)).backward()
+            _loss(self._logits(inputs), target, unlabelled).backward()
             optimiser.step()
             optimiser.zero_grad()
         self.network.eval()
@@ -63,3 +61,11 @@ class SmallUnet:
         halved = hardware.best_precision(self.device.type) == "bf16-mixed"
         with torch.autocast(self.device.type, torch.bfloat16, enabled=halved):
             return self.network(inputs.contiguous(memory_format=torch.channels_last))[:, 0].float()
+
+
+def _loss(logits: Tensor, target: Tensor, unlabelled: bool) -> Tensor:
+    found = logits.sigmoid()
+    if unlabelled:  # the cost in the water is bounded, so that a sure find there is not unlearnt
+        return (F.softplus(-logits) * target + found * (1 - target)).sum() / (target.sum() + 1)
+    overlap = dice_loss((found * target).sum(), found.sum() + target.sum())
+    return overlap + 2 * F.binary_cross_entropy_with_logits(logits, target)
