@@ -35,7 +35,7 @@ def prepare(
     um_per_px: float | None = None,
     steps: int = STEPS,
 ) -> Prepared:
-    """Add to the dataset in `out` the crops and scans that it has not had yet. Its files are never replaced."""
+    """Add to the dataset in `out` the crops and scans that it has not had yet. No file is replaced."""
     out = Path(out)
     if um_per_px is not None and not 0 < um_per_px < math.inf:
         raise InputError(f"--um-per-px must be above 0, not {um_per_px}")

@@ -32,7 +32,7 @@ class Window(NamedTuple):
 
 
 def harvest_backgrounds(scans: Sequence[Path], ledger: Ledger, known: Calibration, steps: int) -> list[str]:
-    """Without scans, the water around the largest crops stands in. Returns a line for each unreadable scan."""
+    """Without scans, the water around the largest crops stands in. Returns a line for each bad scan."""
     failures: list[str] = []
     chosen = scans[:: ceil(len(scans) / MAX_SCANS) or 1]
     if not known.um_per_px:

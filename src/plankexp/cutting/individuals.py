@@ -80,12 +80,11 @@ def _rough(source: Source, camera: Camera | None) -> Rough:
 
 
 def _train(first: dict[Source, Rough], usual_quality: float, ledger: Ledger, steps: int) -> Refiner | None:
-    """On the user's masks, on what the dataset already holds, and on the better half of the classical cuts."""
+    """On the user's masks, what the dataset already holds, and the better half of the classical cuts."""
     bar = max(MIN_QUALITY, usual_quality)
     cuts = [(pixels, mask, quality is None or quality >= bar) for pixels, mask, quality in first.values()]
-    for path in taking_turns(list_images(ledger.root / INDIVIDUALS), lambda one: str(one.parent))[
-        :MAX_EXAMPLES
-    ]:
+    earlier = taking_turns(list_images(ledger.root / INDIVIDUALS), lambda one: str(one.parent))
+    for path in earlier[:MAX_EXAMPLES]:
         pixels, kept = read_masked(path)
         cuts += [] if kept is None else [(pixels, kept, True)]
     examples = [

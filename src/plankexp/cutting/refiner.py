@@ -89,7 +89,7 @@ class Refiner:
         return Individual(resize(one.pixels, scale), cover >= cover.max() / 2, one.taxon)
 
     def _layers(self, pixels: Image, rough: NDArray[Any], *target: NDArray[Any]) -> Layers:
-        """With a margin. The rough cut is blurred to a pointer, which leaves the edge to be found in the pixels."""
+        """With a margin. The rough cut is blurred to a pointer, so the edge must be found in the pixels."""
         pointer = cv2.GaussianBlur(rough.astype(np.float32), (0, 0), self.blur)
         layers = np.dstack([self.gain * _light(pixels), pointer / max(pointer.max(), 1e-6), *target])
         margins = [(MARGIN, max(MARGIN, PATCH - MARGIN - side)) for side in pixels.shape[:2]]
@@ -110,7 +110,7 @@ class Refiner:
         return self._layers(pixels, classical_cut(pixels).mask, own[..., 3])
 
     def _clutter(self, animal: Mask) -> list[Layers]:
-        """Small animals stand in for debris, and large ones for neighbours. They touch it, but hide little."""
+        """Small animals stand in for debris, large ones for neighbours. They touch it, but hide little."""
         rng, points, sprites = self.rng, np.argwhere(animal)[:, ::-1], []
         for scale in rng.choice([0.15, 0.3, 1], rng.integers(4) * bool(len(points))):
             place = points[rng.integers(len(points))] + rng.normal(0, 0.3 * scale * self.side, 2)

@@ -1,4 +1,4 @@
-"""The user's crops, as a folder per taxon, FREPJ-Z or an EcoTaxa export, and where each belongs in a dataset."""
+"""The user's crops (a folder per taxon, FREPJ-Z or an EcoTaxa export), and where each goes in a dataset."""
 
 import re
 from collections.abc import Iterator

@@ -35,6 +35,6 @@ def shared(sizes: Iterable[float | None], subject: str) -> float | None:
     known = [size for size in sizes if size]
     if known and max(known) > SAME_WITHIN * min(known):
         raise InputError(
-            f"{subject} have pixels of {min(known):g} to {max(known):g} µm; use one magnification in a dataset"
+            f"{subject} have pixels of {min(known):g} to {max(known):g} µm; a dataset has one scale"
         )
     return median(known) if known else None

@@ -26,9 +26,7 @@ from plankexp.instances import Instance, Mask, grow, slices
 from plankexp.progress import track
 
 MASK_ENDING = ".mask.png"
-MAX_PASTED_PIXELS = (
-    2**26
-)  # some thousands of animals, and 3 GB while PCIs are set up; the rest only pre-train
+MAX_PASTED_PIXELS = 2**26  # some thousands of animals, and 3 GB while PCIs are set up
 
 Item = TypeVar("Item")
 

@@ -107,7 +107,7 @@ def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 
         )
     if not dataset.backgrounds:
         raise InputError(
-            f"{root} has no background: it needs images in backgrounds/ (see prepare --scans), or a train.json"
+            f"{root} has no background: it needs images in backgrounds/ (see prepare), or a train.json"
         )
     if not dataset.validation:
         _hold_out_individuals(dataset)

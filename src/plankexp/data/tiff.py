@@ -10,7 +10,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-from tifffile import PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from plankexp.data.depth import Raw, white_level
 from plankexp.errors import InputError
@@ -31,13 +31,9 @@ def only_page(file: TiffFile, path: Path) -> TiffPage:
     if file.series[0].size > page.size or (len(file.pages) > 1 and file.pages[1].size >= page.size):
         raise InputError(f"{path} has several pages; save each as an image of its own")
     kind = PHOTOMETRIC(page.photometric).name
-    if kind not in ("MINISBLACK", "MINISWHITE", "PALETTE", "RGB") and (kind, page.compression) != (
-        "YCBCR",
-        7,
-    ):
-        raise InputError(
-            f"{path} has {kind} colours; save it as grey or RGB"
-        )  # 7 is JPEG, which decodes to RGB
+    decodes_to_rgb = kind == "YCBCR" and page.compression == COMPRESSION.JPEG
+    if kind not in ("MINISBLACK", "MINISWHITE", "PALETTE", "RGB") and not decodes_to_rgb:
+        raise InputError(f"{path} has {kind} colours; save it as grey or RGB")
     return page
 
 

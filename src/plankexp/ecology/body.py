@@ -18,7 +18,7 @@ Points = NDArray[np.float64]  # (N, 2) x, y
 
 
 def length_and_width(mask: Mask) -> tuple[float, float]:
-    """In pixels. The length follows the body's midline to the outline; the width is that of its widest part."""
+    """In pixels. The length follows the midline to the outline; the width is that of the widest part."""
     mask = np.pad(mask, 1)
     depth = _depth(mask)
     radius = float(depth.max())

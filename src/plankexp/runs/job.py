@@ -99,9 +99,8 @@ class Job:
         validation_scores = choose_threshold(predictor, validation, journal)
         save_model(journal.folder / run_folder.MODEL, predictor.network, predictor.card)
         metrics = test_and_report(predictor, self.materials, validation_scores, journals, config, effort)
-        write_json(
-            journal.folder / run_folder.METRICS, metrics, indent=2
-        )  # last: it marks the run as finished
+        # Last: it marks the run as finished.
+        write_json(journal.folder / run_folder.METRICS, metrics, indent=2)
         shutil.rmtree(journal.checkpoint.parent)
 
     def _train(self, painter: Painter, validation: Sequence[Photo], journal: Journal) -> None:
@@ -120,8 +119,8 @@ def _announce(materials: Materials, arguments: Arguments, folder: Path) -> None:
     console.print(
         f"preset={materials.settings.preset} on {machine}, into {folder}\n"
         f"{data.name}{' (made data)' if data.made else ''}: {len(data.individuals)} individuals, "
-        f"{len(materials.classes)} taxa, {len(data.backgrounds)} backgrounds, {len(data.distractors)} distractors; "
-        f"validation on {data.validation_origin}\n"
+        f"{len(materials.classes)} taxa, {len(data.backgrounds)} backgrounds, "
+        f"{len(data.distractors)} distractors; validation on {data.validation_origin}\n"
         f"Tiles of {tiling.tile} px, overlapping by {tiling.overlap}, seen at {tiling.size} px"
     )
 
