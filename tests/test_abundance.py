@@ -35,7 +35,8 @@ def test_the_interval_leaves_two_and_a_half_percent_on_each_side(count):
     "text",
     [
         "image,sample,volume_l,subsample_fraction\na.png,J,2.5,0.25\nb.png,J,2.5,0.25\nc.png,K,1000,1\n",
-        "\ufeffLake survey\n\nImage;Sample;Volume (L);Subsample fraction\nA.PNG;J;2,5;1/4\n;;;\nb;J;2,5;25 %\nc;K;1000;1",
+        "\ufeffLake survey\n\nImage;Sample;Volume (L);Subsample fraction\n"
+        "A.PNG;J;2,5;1/4\n;;;\nb;J;2,5;25 %\nc;K;1000;1",
         'sep=\t\n"file"\t"sample"\t"volume.l"\t"fraction"\njune\tJ\t2.5\t0.5\njuly\\c.png\tK\t1e3\t1\nx\tK\t9\t1\n',
     ],
 )

@@ -21,7 +21,7 @@ class Rod(NamedTuple):
 
 
 def find_rod(contrast: NDArray[Any], noise: float) -> Rod | None:
-    """The longest straight ridge through the crop's middle. A running median along it removes what crosses it."""
+    """The longest straight ridge through the crop's middle. A running median removes what crosses it."""
     reach = max(6, round(hypot(*contrast.shape) / 28))  # pixels to each side of the ridge
     to_strip = _straighten(contrast, noise, reach)
     if to_strip is None:

@@ -1,4 +1,4 @@
-"""The small U-Net that `prepare` trains on the spot. It starts from random weights, so nothing is downloaded."""
+"""The small U-Net that `prepare` trains on the spot. It starts from random weights: no download."""
 
 from collections.abc import Callable
 from typing import Any
