@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from scipy.stats import poisson
 
-from plankexp.ecology.abundance import TOTAL, concentrations, poisson_interval, size_spectrum
+from plankexp.ecology.abundance import TOTAL, concentrations, poisson_interval, size_classes, size_spectrum
 from plankexp.ecology.samples import read_samples
 from plankexp.errors import InputError
 
@@ -82,6 +82,6 @@ def test_a_name_shared_by_two_images_is_refused(tmp_path):
 
 
 def test_the_spectrum_counts_octaves_of_volume():
-    spectrum = size_spectrum([8.1, 9, 16.5])
+    spectrum = size_spectrum(size_classes([8.1, 9, 16.5]))
     assert [count for _, _, count in spectrum] == [2, 0, 0, 1]
     assert (spectrum[0][0], (spectrum[0][1] / spectrum[0][0]) ** 3) == pytest.approx((8, 2))

@@ -92,7 +92,9 @@ def test_place_and_grey_equal_scikit_images():
         "grey_mean_8bit": region.intensity_mean,
         "grey_sd_8bit": region.intensity_std,
         "grey_min_8bit": region.intensity_min,
+        "grey_median_8bit": np.median(grey[mask]),
         "grey_max_8bit": region.intensity_max,
+        "perimeter_px": region.perimeter_crofton,
     }
     assert {name: row[name] for name in expected} == pytest.approx(expected, abs=0.006)
 

@@ -1,7 +1,5 @@
 """What this machine is good at."""
 
-import ctypes
-import platform
 from typing import Literal
 
 import torch
@@ -22,11 +20,3 @@ def autocast(device: torch.device) -> torch.autocast:
     precision = best_precision(device.type)
     dtype = torch.float16 if precision == "16-mixed" else torch.bfloat16
     return torch.autocast(device.type, dtype, enabled=precision != "32-true")
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning large tensors to the system, which makes each CPU step fault them in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**28)

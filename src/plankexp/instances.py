@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,16 +99,31 @@ def slices(box: Box, frame: Box = (0, 0, 0, 0)) -> tuple[slice, slice]:
     return slice(box[1] - frame[1], box[3] - frame[1]), slice(box[0] - frame[0], box[2] - frame[0])
 
 
-def overlapping_pairs(boxes: NDArray[np.int64]) -> list[tuple[int, int]]:
-    """Index pairs (i < j) of boxes that share a pixel, found through a grid in near-linear time."""
+def overlapping_pairs(boxes: NDArray[Any]) -> list[tuple[int, int]]:
+    """Index pairs (i < j) of boxes that overlap, in order."""
+    return sorted(zip(*(indices.tolist() for indices in overlapping(boxes))))
+
+
+def overlapping(boxes: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The same as two arrays. A sweep along x in each band of rows takes near-linear time."""
     if len(boxes) < 2:
-        return []
-    cell = max(16, int(2 * np.median((boxes[:, 2:] - boxes[:, :2]).max(1))))
-    listed = boxes.tolist()
-    occupants: dict[tuple[int, int], list[int]] = {}
-    for index, (x0, y0, x1, y1) in enumerate(listed):
-        for row in range(y0 // cell, (y1 - 1) // cell + 1):
-            for column in range(x0 // cell, (x1 - 1) // cell + 1):
-                occupants.setdefault((row, column), []).append(index)
-    nearby = {pair for indices in occupants.values() for pair in combinations(indices, 2)}
-    return sorted((i, j) for i, j in nearby if intersect(listed[i], listed[j]))
+        return np.zeros(0, int), np.zeros(0, int)
+    x0, y0, x1, y1 = boxes.T
+    height = max(16, 4 * np.mean(y1 - y0))
+    top, bottom = (y0 // height).astype(int), (y1 // height).astype(int)
+    index, band = _ranges(top, bottom + 1)
+    start = band * (x1.max() - x0.min() + 1) + x0[index]  # the bands laid end to end
+    order = np.argsort(start)
+    index, band, start = index[order], band[order], start[order]
+    earlier, later = _ranges(np.arange(len(start)) + 1, np.searchsorted(start, start + (x1 - x0)[index]))
+    i, j = np.sort([index[earlier], index[later]], axis=0)
+    shared = np.maximum(y0[i], y0[j]) < np.minimum(y1[i], y1[j])
+    kept = shared & (x1 > x0)[index[later]] & (band[earlier] == np.maximum(top[i], top[j]))
+    return i[kept], j[kept]
+
+
+def _ranges(starts: NDArray[Any], stops: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For every number in each range: which range it is, and the number."""
+    lengths = (stops - starts).clip(min=0)
+    owners = np.repeat(np.arange(len(starts)), lengths)
+    return owners, np.arange(len(owners)) + (starts + lengths - np.cumsum(lengths))[owners]

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from plankexp.allocator import keep_freed_memory
 from plankexp.data.images import list_images
 from plankexp.data.scans import open_scan
 from plankexp.ecology.results import INSTANCES, OUTPUTS, Results
 from plankexp.ecology.samples import Samples, read_samples
 from plankexp.errors import InputError
 from plankexp.files import exclusive
-from plankexp.hardware import keep_freed_memory
 from plankexp.inference.memory import RememberingPredictor
 from plankexp.progress import console, track
 

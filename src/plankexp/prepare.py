@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from plankexp.allocator import keep_freed_memory
 from plankexp.cutting import ledger as kinds
 from plankexp.cutting.harvest import harvest_backgrounds
 from plankexp.cutting.individuals import cut_individuals
@@ -16,7 +17,6 @@ from plankexp.data.images import camera_of, list_images
 from plankexp.data.taxonomy import HIERARCHY, RANKS, read_taxonomy
 from plankexp.errors import InputError
 from plankexp.files import exclusive, write_csv
-from plankexp.hardware import keep_freed_memory
 from plankexp.reports.cuts import write_contact_sheet
 
 STEPS = 400  # for each of the two U-Nets

@@ -11,7 +11,7 @@ from plankexp.data import rle
 from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
 from plankexp.files import write_json
-from plankexp.instances import Instances
+from plankexp.instances import Instance, Instances
 
 
 class Annotation(NamedTuple):
@@ -120,6 +120,20 @@ def _annotate(path: Path, images: dict[Any, CocoImage], content: dict[str, Any])
     return CocoFile(images, categories or [{"name": "object"}], info if isinstance(info, dict) else {})
 
 
+def annotation(item: Instance, size: tuple[int, int], image_id: int, outline: Any = None) -> dict[str, Any]:
+    """All of it but its id."""
+    return {
+        "image_id": image_id,
+        "category_id": item.label + 1,
+        "segmentation": outline or rle.encode(item, size),
+        "area": item.area,
+        "bbox": [item.x, item.y, item.mask.shape[1], item.mask.shape[0]],
+        "iscrowd": 0,
+        "score": item.score,
+        "taxon_confidence": item.confidence,
+    }
+
+
 class CocoWriter:
     """Named images and their objects, whose labels index `taxa`. Ids count from 1."""
 
@@ -146,19 +160,8 @@ class CocoWriter:
         }
         self.images.append(image | ({"um_per_px": um_per_px} if um_per_px else {}))
         for index, item in enumerate(found):
-            self.annotations.append(
-                {
-                    "id": len(self.annotations) + 1,
-                    "image_id": image["id"],
-                    "category_id": item.label + 1,
-                    "segmentation": outlines[index] if outlines else rle.encode(item, found.size),
-                    "area": item.area,
-                    "bbox": [item.x, item.y, item.mask.shape[1], item.mask.shape[0]],
-                    "iscrowd": 0,
-                    "score": item.score,
-                    "taxon_confidence": item.confidence,
-                }
-            )
+            entry = annotation(item, found.size, image["id"], outlines[index] if outlines else None)
+            self.annotations.append({"id": len(self.annotations) + 1, **entry})
 
     def write(self, path: Path, info: dict[str, Any] | None = None) -> None:
         parts = {"images": self.images, "categories": self.categories, "annotations": self.annotations}

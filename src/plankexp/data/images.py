@@ -132,9 +132,10 @@ def read_mask(path: Path) -> Mask:
 
 
 def encode_image(image: Image, suffix: str) -> bytes:
-    """RGB or RGBA pixels as the bytes of a file."""
-    order = cv2.COLOR_RGBA2BGRA if image.shape[2] == 4 else cv2.COLOR_RGB2BGR
-    return cv2.imencode(suffix, cv2.cvtColor(image, order))[1].tobytes()
+    """Grey, RGB or RGBA pixels as the bytes of a file."""
+    if image.ndim == 3:
+        image = cv2.cvtColor(image, cv2.COLOR_RGBA2BGRA if image.shape[2] == 4 else cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, image)[1].tobytes()
 
 
 def write_image(path: Path, image: Image) -> None:

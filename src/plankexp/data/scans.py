@@ -33,6 +33,12 @@ class Scan:
             raise ValueError(f"expected (height, width, 3) uint8 pixels, not {image.shape} {image.dtype}")
         return cls((image.shape[0], image.shape[1]), lambda box: image[slices(box)], um_per_px)
 
+    @classmethod
+    def of_grey(cls, grey: Image) -> "Scan":
+        return cls(
+            (len(grey), grey.shape[1]), lambda box: cv2.cvtColor(grey[slices(box)], cv2.COLOR_GRAY2RGB)
+        )
+
     def overview(self, scale: float) -> Image:
         """The whole image, reduced by `scale`."""
         height, width = (max(1, round(side * scale)) for side in self.size)

@@ -31,6 +31,12 @@ def read_table(path: Path, is_header: Callable[[set[str]], bool], needs: str) ->
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"cannot read {path} as UTF-8 text; save it as 'CSV UTF-8'") from error
+    return parse_table(path, lines, is_header, needs)
+
+
+def parse_table(
+    path: Path, lines: Sequence[str], is_header: Callable[[set[str]], bool], needs: str
+) -> list[Row]:
     for start, line in enumerate(lines[:HEADER_WITHIN], 1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])

@@ -66,12 +66,13 @@ def write_concentrations(path: Path, rows: Sequence[Concentration], unit: str) -
     write_csv(path, columns, (dict(zip(columns, row)) for row in rows))
 
 
-def size_spectrum(diameters: Sequence[float]) -> list[tuple[float, float, int]]:
+def size_classes(diameters: Sequence[float]) -> Counter[int]:
+    return Counter(np.floor(BINS_PER_OCTAVE * np.log2(diameters)).astype(int).tolist())
+
+
+def size_spectrum(classes: Counter[int]) -> list[tuple[float, float, int]]:
     """The lower limit, upper limit and count of each size class, from the smallest animal to the largest."""
-    if not diameters:
-        return []
-    classes = np.floor(BINS_PER_OCTAVE * np.log2(diameters)).astype(int)
     return [
-        (2 ** (index / BINS_PER_OCTAVE), 2 ** ((index + 1) / BINS_PER_OCTAVE), count)
-        for index, count in enumerate(np.bincount(classes - classes.min()).tolist(), int(classes.min()))
+        (2 ** (index / BINS_PER_OCTAVE), 2 ** ((index + 1) / BINS_PER_OCTAVE), classes[index])
+        for index in range(min(classes, default=0), max(classes, default=-1) + 1)
     ]

@@ -2,12 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib.metadata import version
+from itertools import repeat
 from math import floor, log10
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import cv2
 import numpy as np
@@ -30,46 +33,62 @@ BAR_HEIGHT, MIN_WIDTH = 26, 64  # pixels
 class Archive:
     def __init__(self, file: ZipFile) -> None:
         self.file, self.software = file, f"plankexp {version('plankexp')}"
-        self.rows: list[Row] = []
+        self.parts: list[dict[str, Sequence[Any]]] = []  # of the table, by column
+        self.types = {"img_file_name": "[t]", "object_id": "[t]"}
 
     def add(self, scan: Scan, animals: Instances, rows: Sequence[Row], sample: str) -> None:
         """`rows` are those of objects.csv for one image."""
-        for index in animals.reading_order():
-            row = rows[index]
-            name = f"images/{row['object_id']}.png"
-            crop = with_scale_bar(vignette(scan, animals[index]), row.get("um_per_px"))
-            self.file.writestr(name, encode_image(crop, ".png"))
-            self.rows.append(self._row(row, name, f"{row['image']}_{index + 1}", sample))
-
-    def _row(self, row: Row, crop: str, identity: str, sample: str) -> Row:
-        named = row["taxon"] != UNNAMED
+        if not rows:
+            return
+        order, image = animals.reading_order(), rows[0]["image"]
+        listed = {name: [rows[index][name] for index in order] for name in rows[0]}
+        crops = (with_scale_bar(vignette(scan, animals[at]), rows[at].get("um_per_px")) for at in order)
+        named = [taxon != UNNAMED for taxon in listed["taxon"]]
         texts = {
-            "img_file_name": crop,
-            "object_id": identity,
-            "object_annotation_category": row["taxon"] if named else "",
-            "object_annotation_status": "predicted" if named else "",
-            "object_lineage": row["lineage"],
+            "object_id": [f"{image}_{index + 1}" for index in order],
+            "object_annotation_category": [taxon * known for taxon, known in zip(listed["taxon"], named)],
+            "object_annotation_status": ["predicted" * known for known in named],
+            "object_lineage": listed["lineage"],
+        }
+        numbers = {f"object_{name}": listed[name] for name in NUMBERS if name in listed}
+        files = (encode_image(crop, ".png") for crop in crops)
+        self.add_encoded(dict(zip(listed["object_id"], files)), texts, numbers, image, sample)
+
+    def add_encoded(
+        self,
+        crops: Mapping[Any, bytes],
+        texts: Mapping[str, Sequence[str]],
+        numbers: Mapping[str, Sequence[Any]],
+        image: str,
+        sample: str,
+    ) -> None:
+        """The objects of one image: their PNG files by name, and their columns under EcoTaxa's names."""
+        names = [f"images/{name}.png" for name in crops]
+        for name, content in zip(names, crops.values()):
+            self.file.writestr(ZipInfo(name), content)
+        # An acquisition may belong to one sample only.
+        shared = {
             "sample_id": sample,
-            "acq_id": row["image"],  # an acquisition may belong to one sample only
-            "process_id": row["image"],
+            "acq_id": image,
+            "process_id": image,
             "process_software": self.software,
         }
-        numbers = {f"object_{name}": row[name] for name in NUMBERS if name in row}
-        return {name: _text(value) for name, value in texts.items()} | {"img_rank": 0} | numbers
+        cleaned = {name: list(map(_text, column)) for name, column in texts.items()}
+        cleaned |= {name: [_text(value)] * len(names) for name, value in shared.items()}
+        numbers = {"img_rank": [0] * len(names), **numbers}
+        self.types |= dict.fromkeys(cleaned, "[t]") | dict.fromkeys(numbers, "[f]")
+        self.parts.append({"img_file_name": names, **cleaned, **numbers})
 
     def write_table(self) -> None:
-        first: Row = {"img_file_name": "", "object_id": ""}
-        examples = first | {name: value for row in self.rows for name, value in row.items()}
         table = io.StringIO()
-        writer = csv.DictWriter(table, list(examples), delimiter="\t", lineterminator="\n")
-        writer.writeheader()
-        writer.writerow(
-            {name: "[t]" if isinstance(value, str) else "[f]" for name, value in examples.items()}
-        )
-        writer.writerows(self.rows)
+        writer = csv.writer(table, delimiter="\t", lineterminator="\n")
+        writer.writerows([self.types.keys(), self.types.values()])
+        for part in self.parts:
+            writer.writerows(zip(*(part.get(name, repeat("")) for name in self.types)))
         # The server takes a table without a byte-order mark for Latin-1.
         text = table.getvalue()
-        self.file.writestr(TABLE, text.encode("ascii" if text.isascii() else "utf-8-sig"), ZIP_DEFLATED)
+        content = text.encode("ascii" if text.isascii() else "utf-8-sig")
+        self.file.writestr(ZipInfo(TABLE), content, ZIP_DEFLATED, compresslevel=1)
 
 
 @contextmanager
@@ -80,6 +99,7 @@ def ecotaxa_archive(path: Path) -> Iterator[Archive]:
         archive.write_table()
 
 
+@lru_cache(256)
 def _text(value: str) -> str:
     """One short line. Text that had to be changed ends in its hash, so that ids stay distinct."""
     text = spreadsheet_text(" ".join(value.split()))
@@ -100,7 +120,15 @@ def vignette(scan: Scan, animal: Instance) -> Image:
 
 def with_scale_bar(crop: Image, um_per_px: float | None) -> Image:
     """A white strip below the crop, with a bar of a round length: in pixels if there is no calibration."""
-    width = max(crop.shape[1], MIN_WIDTH)
+    height, width = crop.shape[0], max(crop.shape[1], MIN_WIDTH)
+    picture = np.full((height + BAR_HEIGHT, width, *crop.shape[2:]), 255, np.uint8)
+    picture[:height, : crop.shape[1]] = crop
+    picture[height:].T[:] = _scale_bar(width, um_per_px).T  # grey or RGB
+    return picture
+
+
+@lru_cache(256)
+def _scale_bar(width: int, um_per_px: float | None) -> Image:
     longest = 0.6 * width * (um_per_px or 1)
     decade = 10.0 ** floor(log10(longest))
     length = max(step * decade for step in (1, 2, 5) if step * decade <= longest * (1 + 1e-9))
@@ -109,7 +137,7 @@ def with_scale_bar(crop: Image, um_per_px: float | None) -> Image:
         if um_per_px and length >= 1000
         else f"{length:g} {'um' if um_per_px else 'px'}"
     )
-    strip = np.full((BAR_HEIGHT, width, 3), 255, np.uint8)
+    strip = np.full((BAR_HEIGHT, width), 255, np.uint8)
     strip[-6:-3, 4 : 4 + round(length / (um_per_px or 1))] = 0
     cv2.putText(strip, label, (4, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.4, (0, 0, 0), 1, cv2.LINE_AA)
-    return np.vstack([np.pad(crop, ((0, 0), (0, width - crop.shape[1]), (0, 0)), constant_values=255), strip])
+    return strip

@@ -1,16 +1,16 @@
 """The size, shape and shade of each animal. docs/predicting.md defines them."""
 
-from collections.abc import Mapping
 from math import pi, sqrt
 
-import cv2
 import numpy as np
-from skimage.measure import perimeter_crofton
+from numpy.typing import NDArray
 
-from plankexp.data.cutouts import dilate, touches_border
+from plankexp.compiled import compiled
+from plankexp.data.cutouts import touches_border
+from plankexp.data.images import Image
 from plankexp.data.scans import Scan
 from plankexp.ecology.body import length_and_width
-from plankexp.instances import Instance, Instances, grow, intersect, overlapping_pairs
+from plankexp.instances import Instances, Mask, overlapping_pairs
 
 Measures = dict[str, float]
 
@@ -32,49 +32,92 @@ PHYSICAL_COLUMNS = ("um_per_px", *(name for _, name, _ in SIZES))
 
 def measure(scan: Scan, animals: Instances, um_per_px: float | None = None) -> list[Measures]:
     """`COLUMNS` for each animal and, with a calibration, `PHYSICAL_COLUMNS`."""
-    touching = _touching(animals)
-    rows: list[Measures] = [{} for _ in animals]
+    columns = measure_columns(scan, animals, um_per_px)
+    return [dict(zip(columns, row)) for row in zip(*columns.values())]
+
+
+def measure_columns(scan: Scan, animals: Instances, um_per_px: float | None = None) -> dict[str, list[float]]:
+    """The same by column, which is quicker for thousands."""
+    found, boxes = np.empty((len(animals), 11)), animals.boxes
     for index in animals.reading_order():
-        animal = animals[index]
-        sizes = _sizes(animal)
-        contacts = (int(touches_border(animal.box, animals.size)), int(index in touching))
-        row = _place(animal) | sizes | _grey(scan, animal)
-        rows[index] = {name: round(value, 2) for name, value in row.items()} | dict(zip(CONTACTS, contacts))
-        if um_per_px:
-            rows[index] |= _physical(sizes, um_per_px)
-    return rows
+        mask = np.ascontiguousarray(animals[index].mask)
+        pixels = np.ascontiguousarray(scan.read(animals[index].box))
+        found[index] = (*_shape(mask), *length_and_width(mask), *_grey(pixels, mask))
+    x, y, area, perimeter, length, width, *grey = found.T
+    sizes = (area.astype(int), length, width, 2 * np.sqrt(area / pi), perimeter, pi / 6 * length * width**2)
+    at_border = np.array([touches_border(box, animals.size) for box in boxes.tolist()], int)
+    values = (x + boxes[:, 0], y + boxes[:, 1], *boxes.T, *sizes, *grey, at_border, _touching(animals))
+    columns = {name: value.round(2) for name, value in zip(COLUMNS, values)}
+    if um_per_px:
+        physical = (size * float(um_per_px) ** power for size, (_, _, power) in zip(sizes, SIZES))
+        columns |= zip(PHYSICAL_COLUMNS, map(_six_digits, (np.full(len(animals), um_per_px), *physical)))
+    return {name: value.tolist() for name, value in columns.items()}
 
 
-def _place(animal: Instance) -> Measures:
-    """The centroid counts from the image's top left corner, so the first pixel's centre is (0.5, 0.5)."""
-    sums = cv2.moments(animal.mask.view(np.uint8))
-    centroid = (animal.x + 0.5 + sums["m10"] / sums["m00"], animal.y + 0.5 + sums["m01"] / sums["m00"])
-    return dict(zip(PLACE, (*centroid, *animal.box)))
+def _six_digits(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    decimals = 5 - np.floor(np.log10(values))
+    up, down = 10 ** decimals.clip(min=0), 10 ** -decimals.clip(max=0)  # whole, and so exact
+    return (values * up / down).round() * down / up
 
 
-def _sizes(animal: Instance) -> Measures:
-    area, (length, width) = animal.area, length_and_width(animal.mask)
-    perimeter = float(perimeter_crofton(animal.mask))
-    values = (area, length, width, 2 * sqrt(area / pi), perimeter, pi / 6 * length * width**2)
-    return {name: value for (name, _, _), value in zip(SIZES, values)}
+@compiled
+def _shape(mask: Mask) -> tuple[float, float, float, float]:
+    """The centroid, where the first pixel's centre is (0.5, 0.5); the area; Crofton's perimeter."""
+    height, width = mask.shape
+    area = sum_x = sum_y = straight = slanted = 0  # the last two count pairs of neighbours
+    for y in range(height):
+        for x in range(width):
+            if mask[y, x]:
+                area, sum_x, sum_y = area + 1, sum_x + x, sum_y + y
+                straight += (x > 0 and mask[y, x - 1]) + (y > 0 and mask[y - 1, x])
+                if y > 0:
+                    slanted += (x > 0 and mask[y - 1, x - 1]) + (x + 1 < width and mask[y - 1, x + 1])
+    perimeter = pi / 4 * (2 * area - straight + (2 * area - slanted) / sqrt(2))
+    return sum_x / area + 0.5, sum_y / area + 0.5, float(area), perimeter
 
 
-def _grey(scan: Scan, animal: Instance) -> Measures:
-    grey = cv2.cvtColor(scan.read(animal.box), cv2.COLOR_RGB2GRAY)[animal.mask]
-    return dict(zip(GREY, map(float, (grey.mean(), grey.std(), grey.min(), np.median(grey), grey.max()))))
+@compiled
+def _grey(pixels: Image, mask: Mask) -> tuple[float, float, float, float, float]:
+    """As `GREY`, of the luma."""
+    counts, area = np.zeros(256, np.int64), 0
+    for y in range(mask.shape[0]):
+        for x in range(mask.shape[1]):
+            if mask[y, x]:
+                counts[
+                    (299 * pixels[y, x, 0] + 587 * pixels[y, x, 1] + 114 * pixels[y, x, 2] + 500) // 1000
+                ] += 1
+                area += 1
+    seen = total = squares = least = most = lower = upper = 0
+    for level in range(256):
+        least, most = level if not seen else least, level if seen < area else most
+        lower, upper = level if seen <= (area - 1) // 2 else lower, level if seen <= area // 2 else upper
+        seen, total, squares = (
+            seen + counts[level],
+            total + counts[level] * level,
+            squares + counts[level] * level**2,
+        )
+    mean = total / area
+    return mean, sqrt(max(squares / area - mean**2, 0)), float(least), (lower + upper) / 2, float(most)
 
 
-def _physical(sizes: Mapping[str, float], um_per_px: float) -> Measures:
-    values = {"um_per_px": um_per_px} | {name: sizes[own] * um_per_px**power for own, name, power in SIZES}
-    return {name: float(f"{value:.6g}") for name, value in values.items()}
-
-
-def _touching(animals: Instances) -> set[int]:
-    """Those that overlap another, or share a side of a pixel with it."""
-    reach = [grow(animal.box, 1, animals.size) for animal in animals]
-    touching: set[int] = set()
-    for i, j in overlapping_pairs(np.array(reach).reshape(-1, 4)):
-        window = intersect(reach[i], reach[j])
-        if window and (dilate(animals[i].within(window), 1) & animals[j].within(window)).any():
-            touching |= {i, j}
+def _touching(animals: Instances) -> NDArray[np.int64]:
+    """1 for those that overlap another, or share a side of a pixel with it."""
+    touching = np.zeros(len(animals), np.int64)
+    for i, j in overlapping_pairs(animals.boxes + np.array([0, 0, 1, 1])):
+        first, second = animals[i], animals[j]
+        masks = map(np.ascontiguousarray, (first.mask, second.mask))
+        if _touch(*masks, first.x - second.x, first.y - second.y):
+            touching[[i, j]] = 1
     return touching
+
+
+@compiled
+def _touch(first: Mask, second: Mask, left: int, top: int) -> bool:
+    """`first` lies at (left, top) in `second`."""
+    for right, down in ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)):
+        x0, y0 = left + right, top + down
+        for y in range(max(y0, 0), min(y0 + first.shape[0], second.shape[0])):
+            for x in range(max(x0, 0), min(x0 + first.shape[1], second.shape[1])):
+                if second[y, x] and first[y - y0, x - x0]:
+                    return True
+    return False

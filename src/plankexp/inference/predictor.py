@@ -60,14 +60,29 @@ class Predictor:
         """`min_score` defaults to the operating threshold. It only filters: outlines do not depend on it."""
         scan, tiling = image if isinstance(image, Scan) else Scan.of(image), self.tiling(um_per_px)
         tiles = tiling.windows(*scan.size)
-        step = max(1, BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"]) // tiling.size**2)
-        batches = [tiles[start : start + step] for start in range(0, len(tiles), step)]
+        batches = self._batches(tiles)
         searched: dict[Box, list[Piece]] = {}
         for batch in track(batches, "Segmenting tiles") if progress else batches:
             searched.update(self._search(scan, batch, tiling))
         pieces = [piece for seen in searched.values() for piece in seen]
         animals = merge_pieces(pieces, list(searched), scan.size, margin=ceil(2 / tiling.scale))
         return animals.above(self.card.threshold if min_score is None else min_score)
+
+    def boxes(self, scan: Scan, tiles: Sequence[Box], tiling: Tiling, min_score: float) -> NDArray[np.int64]:
+        """(N, 4) boxes of what scores above `min_score` in each tile, unmerged. No mask leaves the device."""
+        boxes = [torch.zeros(0, 4, device=self.device)]
+        for batch in self._batches(tiles):
+            for tile, found in zip(
+                batch, self._detect([_network_view(scan.read(one), tiling) for one in batch])
+            ):
+                masks = found.logits[found.scores > min_score] > 0
+                corner = torch.tensor(tile[:2] * 2, device=self.device)
+                boxes.append(_boxes(masks) * (tiling.tile / masks.shape[1]) + corner)
+        return torch.cat(boxes).round().long().cpu().numpy()
+
+    def _batches(self, tiles: Sequence[Box]) -> list[Sequence[Box]]:
+        step = max(1, BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"]) // self.card.tiling.size**2)
+        return [tiles[start : start + step] for start in range(0, len(tiles), step)]
 
     def _search(self, scan: Scan, tiles: Sequence[Box], tiling: Tiling) -> Iterator[tuple[Box, list[Piece]]]:
         """A tile that fills a model's limit on objects is searched again in four overlapping parts."""
@@ -94,6 +109,14 @@ def _network_view(part: Image, tiling: Tiling) -> Image:
     if below or beside:
         part = cv2.copyMakeBorder(part, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=cv2.mean(part))
     return resize(part, tiling.scale)
+
+
+def _boxes(masks: torch.Tensor) -> torch.Tensor:
+    """(N, 4) of the masks that are not empty."""
+    columns, rows = masks.any(1).byte(), masks.any(2).byte()
+    starts = [used.argmax(1) for used in (columns, rows)]
+    stops = [used.shape[1] - used.flip(1).argmax(1) for used in (columns, rows)]
+    return torch.stack([*starts, *stops], dim=1)[rows.any(1).bool()]
 
 
 def _are_distinct(found: Detections) -> bool:

@@ -9,9 +9,9 @@ from random import Random
 from typing import Any
 
 from plankexp.data.scans import Scan
-from plankexp.ecology.abundance import Counts, size_spectrum
+from plankexp.ecology.abundance import Counts, size_classes, size_spectrum
 from plankexp.ecology.objects import Row
-from plankexp.instances import Instances, grow
+from plankexp.instances import Instance, Instances, grow
 from plankexp.reports.html import Figure, write_report
 from plankexp.reports.pictures import thumbnail
 
@@ -35,28 +35,23 @@ class FoundReport:
         self, name: str, scan: Scan, animals: Instances, rows: Sequence[Row], outlines: Sequence[Outline]
     ) -> None:
         if len(self.overviews) < MAX_OVERVIEWS:
-            height, width = scan.size
-            scale = min(1, sqrt(self.pixels / (height * width)), MAX_OVERVIEW_SIDE / max(scan.size))
-            address = Figure.of(scan.overview(scale), name).address
             self.outlines |= {
                 row["object_id"]: (len(self.overviews), one) for row, one in zip(rows, outlines)
             }
-            self.overviews.append({"name": name, "width": width, "height": height, "address": address})
+            self.overviews.append(overview(name, scan, self.pixels))
         for index in animals.reading_order():
             # Keeping the highest lots gives a fair sample of a taxon that has too many to show.
             kept, lot = self.thumbnails.setdefault(rows[index]["taxon"], []), self.random.random()
             if len(kept) < self.per_taxon or lot > kept[0][0]:
-                window = grow(animals[index].box, 4 + max(animals[index].mask.shape) // 12, scan.size)
-                picture = thumbnail(scan.read(window), animals[index].within(window), THUMBNAIL_SIDE)
                 push = heapq.heappush if len(kept) < self.per_taxon else heapq.heapreplace
-                push(kept, (lot, rows[index]["object_id"], Figure.of(picture, "").address))
+                push(kept, (lot, rows[index]["object_id"], portrait(scan, animals[index])))
 
     def write(self, path: Path, rows: Sequence[Row], counts: Counts, **values: Any) -> None:
         unit = "um" if rows and all("um_per_px" in row for row in rows) else "px"
         totals = Counter(row["taxon"] for row in rows)
         pictures = {number: address for kept in self.thumbnails.values() for _, number, address in kept}
         objects = [
-            self._object(row, unit, pictures.get(row["object_id"]))
+            shown(row, unit, pictures.get(row["object_id"]), *self.outlines.get(row["object_id"], ()))
             for row in rows
             if row["object_id"] in pictures or row["object_id"] in self.outlines
         ]
@@ -66,21 +61,36 @@ class FoundReport:
             counts=counts,
             totals=totals,
             unit=unit.replace("u", "µ"),
-            spectrum=size_spectrum([row[f"equivalent_diameter_{unit}"] for row in rows]),
+            spectrum=size_spectrum(size_classes([row[f"equivalent_diameter_{unit}"] for row in rows])),
             data={"overviews": self.overviews, "objects": objects, "taxa": totals.most_common()},
             **values,
         )
 
-    def _object(self, row: Row, unit: str, picture: str | None) -> dict[str, Any]:
-        overview, outline = self.outlines.get(row["object_id"], (None, None))
-        return {
-            "id": row["object_id"],
-            "taxon": row["taxon"],
-            "score": row["score"],
-            "length": row[f"length_{unit}"],
-            "image": row["image"],
-            "box": [row[f"{corner}_px"] for corner in ("x0", "y0", "x1", "y1")],
-            "overview": overview,
-            "outline": outline,
-            "picture": picture,
-        }
+
+def overview(name: str, scan: Scan, pixels: float) -> dict[str, Any]:
+    height, width = scan.size
+    scale = min(1, sqrt(pixels / (height * width)), MAX_OVERVIEW_SIDE / max(scan.size))
+    address = Figure.of(scan.overview(scale), name).address
+    return {"name": name, "width": width, "height": height, "address": address}
+
+
+def portrait(scan: Scan, animal: Instance) -> str:
+    window = grow(animal.box, 4 + max(animal.mask.shape) // 12, scan.size)
+    return Figure.of(thumbnail(scan.read(window), animal.within(window), THUMBNAIL_SIDE), "").address
+
+
+def shown(
+    row: Row, unit: str, picture: str | None, overview: int | None = None, outline: Outline | None = None
+) -> dict[str, Any]:
+    """An object as the page's script takes it."""
+    return {
+        "id": row["object_id"],
+        "taxon": row["taxon"],
+        "score": row.get("score"),
+        "length": row[f"length_{unit}"],
+        "image": row["image"],
+        "box": [row[f"{corner}_px"] for corner in ("x0", "y0", "x1", "y1")],
+        "overview": overview,
+        "outline": outline,
+        "picture": picture,
+    }

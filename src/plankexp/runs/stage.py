@@ -12,7 +12,7 @@ from lightning.fabric.plugins.environments.lightning import find_free_network_po
 from lightning.pytorch.utilities import rank_zero_only
 from safetensors.torch import load_file
 
-from plankexp import hardware
+from plankexp.allocator import keep_freed_memory
 from plankexp.errors import InputError
 from plankexp.models.store import save_weights
 from plankexp.progress import console
@@ -51,7 +51,7 @@ class Stage:
                 _start_ranks(letter, self.arguments, crew, self.journal.run)
 
     def fit(self) -> None:
-        hardware.keep_freed_memory()
+        keep_freed_memory()
         arguments = dict(self.arguments)
         if (
             self.task.skips_parameters

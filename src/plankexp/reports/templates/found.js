@@ -15,7 +15,8 @@ function element(parent, tag, properties) {
 
 function describe(animal) {
   return `Object ${animal.id} in ${animal.image}: ${animal.taxon}, ` +
-    `${Number(animal.length.toPrecision(3))} ${unit} long, score ${animal.score.toFixed(2)}`;
+    `${Number(animal.length.toPrecision(3))} ${unit} long` +
+    (animal.score === null ? "" : `, score ${animal.score.toFixed(2)}`);
 }
 
 function pathOf(animal) {

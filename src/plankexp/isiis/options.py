@@ -1,0 +1,64 @@
+"""All that decides a job's results, besides its videos."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from plankexp.errors import InputError
+from plankexp.files import digest_file
+from plankexp.isiis.method import Method
+from plankexp.isiis.threshold import Threshold
+
+SENSOR_PIXELS, SENSOR_UM_PER_PX = 2048, 51.0
+LINE_RATE = 28_000.0  # a second
+
+
+@dataclass(frozen=True)
+class Options:
+    """As the options of `plankexp isiis`; docs/isiis.md explains them."""
+
+    method: str = "threshold"
+    model: Path | str | None = None
+    level: str = "q1"
+    value: float | None = None
+    min_score: float | None = None
+    line_rate: float = LINE_RATE
+    um_per_px: float | None = None
+    crops: bool = True
+    coco: bool = False
+
+    def __post_init__(self) -> None:
+        if self.method not in ("threshold", "mser", "cnn"):
+            raise InputError(f"--method must be threshold, mser or cnn, not {self.method}")
+        if self.method == "cnn" and self.model is None:
+            raise InputError("--method cnn needs --model, a run's model.safetensors")
+        if self.method != "cnn" and (self.model or self.min_score is not None):
+            raise InputError(f"--model and --min-score are for --method cnn, not {self.method}")
+        if self.method == "mser" and (self.level != "q1" or self.value is not None):
+            raise InputError("--method mser takes no --level or --value")
+        if not 0 <= (self.min_score or 0) <= 1:
+            raise InputError(f"--min-score must lie between 0 and 1, not {self.min_score}")
+        for name, value in (("line-rate", self.line_rate), ("um-per-px", self.um_per_px)):
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"--{name} must be above 0, not {value}")
+
+    def pixel_size(self, width: int) -> float | None:
+        return self.um_per_px or (SENSOR_UM_PER_PX if width == SENSOR_PIXELS else None)
+
+    def identity(self) -> dict[str, Any]:
+        return asdict(self) | {"model": self.model and digest_file(self.model)}
+
+    def create_method(self) -> Method:
+        """Each imports what only it needs: torch alone takes seconds and hundreds of megabytes."""
+        if self.method == "mser":
+            from plankexp.isiis.mser import ThresholdMser
+
+            return ThresholdMser()
+        threshold = Threshold(self.level, self.value)
+        if self.model is None:
+            return threshold
+        from plankexp.isiis.cnn import MIN_SCORE, ThresholdCnn
+
+        min_score = MIN_SCORE if self.min_score is None else self.min_score
+        return ThresholdCnn(threshold, Path(self.model), self.um_per_px, min_score)

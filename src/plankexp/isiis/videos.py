@@ -1,0 +1,103 @@
+"""The files of a recording, and the frames in each. A frame's rows are scanned lines."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import av
+import cv2
+import numpy as np
+
+from plankexp.data import images
+from plankexp.data.depth import Camera
+from plankexp.data.images import Image
+from plankexp.errors import InputError
+
+VIDEO_SUFFIXES = {".avi", ".mkv", ".mov", ".mp4", ".m4v", ".mpg", ".mpeg", ".nut", ".webm", ".wmv"}
+_CLOCK = r"(?P<hour>\d\d)[-_.:]?(?P<minute>\d\d)[-_.:]?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6}))?(?!\d)"
+STAMPS = (
+    re.compile(r"(?<!\d)(?P<year>(19|20)\d\d)[-_]?(?P<month>\d\d)[-_]?(?P<day>\d\d)[-_T ]?" + _CLOCK),
+    re.compile(r"(?<!\d)(?P<month>\d\d)-(?P<day>\d\d)-(?P<year>20\d\d)-" + _CLOCK),  # newer instruments
+)
+
+
+class Video(NamedTuple):
+    """A video, or one frame saved as an image."""
+
+    path: Path
+    start: float | None  # seconds since 1970 by the instrument's clock, which has no time zone
+    rounded: bool = False  # the name gives whole seconds only
+
+
+def list_videos(folder: Path) -> list[Video]:
+    """The folder's videos or, if it has none, its images: by time if all have one, else by name."""
+    if not folder.exists():
+        raise InputError(f"there is no folder {folder}")
+    entries = folder.iterdir() if folder.is_dir() else [folder]
+    files = sorted(
+        (path for path in entries if not path.name.startswith(".") and not path.is_dir()), key=_by_name
+    )
+    for suffixes in (VIDEO_SUFFIXES, images.SUFFIXES):
+        if videos := [_dated(path) for path in files if path.suffix.lower() in suffixes]:
+            dated = all(video.start is not None for video in videos)
+            return sorted(videos, key=lambda video: video.start or 0) if dated else videos
+    raise InputError(f"{folder} holds no videos and no images")
+
+
+def _by_name(path: Path) -> list[Any]:
+    """Frame 2 comes before frame 10."""
+    parts = re.split(r"([0-9]+)", path.name.casefold())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)]
+
+
+def _dated(path: Path) -> Video:
+    for match in filter(None, (stamp.search(path.stem) for stamp in STAMPS)):
+        with suppress(ValueError):
+            parts: Any = (int(match[name]) for name in ("year", "month", "day", "hour", "minute", "second"))
+            start = datetime(*parts).replace(tzinfo=UTC).timestamp()
+            return Video(path, start + float(f"0.{match['fraction'] or 0}"), not match["fraction"])
+    return Video(path, None)
+
+
+def read_frames(path: Path, camera: Camera | None = None) -> Iterator[Image | None]:
+    """8-bit grey frames, with None for a broken one. Damage is raised after all that can be read."""
+    if path.suffix.lower() in images.SUFFIXES:
+        yield images.read_image(path, camera)[..., 0]
+        return
+    good = broken = stated = 0
+    try:
+        # An absolute path is never taken for an address.
+        with av.open(str(path.absolute()), metadata_errors="ignore") as file:
+            if not file.streams.video:
+                raise InputError(f"cannot read {path}: it has no pictures")
+            stated = file.streams.video[0].frames
+            for packet in file.demux(video=0):
+                for frame in _decode(packet):
+                    good, broken = good + (frame is not None), broken + (frame is None)
+                    yield frame
+    except av.FFmpegError as error:
+        if not good:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+        broken += 1
+    if broken or good < max(stated, 1):
+        of_all = f" of its {stated}" if stated > good else ""
+        raise InputError(f"{path} is cut short or damaged: {good}{of_all} frames were read")
+
+
+def _decode(packet: Any) -> list[Image | None]:
+    try:
+        frames = None if packet.is_corrupt else packet.decode()
+    except av.FFmpegError:
+        frames = None
+    return [None] if frames is None else [None if one.is_corrupt else _grey(one) for one in frames]
+
+
+def _grey(frame: Any) -> Image:
+    if frame.format.name != "pal8":
+        return frame.to_ndarray(format="gray")
+    indices, palette = frame.to_ndarray()
+    red = np.ascontiguousarray(palette[:, 1])  # of ARGB
+    return indices if (red == np.arange(256)).all() else cv2.LUT(indices, red)
