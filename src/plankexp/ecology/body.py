@@ -19,56 +19,69 @@ Points = NDArray[np.float64]  # (N, 2) x, y
 @compiled
 def length_and_width(mask: Mask) -> tuple[float, float]:
     """In pixels. The length follows the midline to the outline; the width is that of the widest part."""
-    padded = np.zeros((mask.shape[0] + 2, mask.shape[1] + 2), np.bool_)
-    for y in range(mask.shape[0]):
-        for x in range(mask.shape[1]):
-            padded[y + 1, x + 1] = mask[y, x]
-    depths = _squared_depths(padded)
-    deepest = depths.argmax()
-    radius = sqrt(depths.ravel()[deepest])
-    width = 2 * radius - 0.25  # depths run between pixel centres
-    body = _part_around(_without_limbs(padded, depths, (LIMB_BELOW * radius) ** 2), deepest)
-    line = _axis(body, padded) if _is_straight(body, padded) else _midline(body, padded, radius)
+    padded = _framed(mask, 1)
+    depths = _squared_distances(~padded, sum(mask.shape))
+    radius = sqrt(depths.max())
+    width, limb = 2 * radius - 0.25, LIMB_BELOW * radius  # depths run between pixel centres
+    opened = _squared_distances(depths > int(limb**2), int(limb) + 1) <= int(limb**2)
+    step = max(1, int(limb))  # the opened body is thick enough to be traced on this coarser grid
+    grid, (row, column) = _framed(opened, step), divmod(depths.argmax(), depths.shape[1])
+    body = _part_around(grid, (round(row / step) + 1) * grid.shape[1] + round(column / step) + 1)
+    line = (
+        _axis(body, grid) if _is_straight(body, grid) else _midline(body, grid, max(1.5 * radius, 4) / step)
+    )
+    line = (line - 1) * step
     length = _reach(padded, line[1], line[0]) + _reach(padded, line[-2], line[-1])
     for at in range(1, len(line)):
         length += hypot(line[at, 0] - line[at - 1, 0], line[at, 1] - line[at - 1, 1])
     # A closed coil has no ends to trace, but is still as long as its area needs.
-    length = max(length, len(body) / width)
+    length = max(length, len(body) * step**2 / width)
     return max(length, width), min(length, width)
 
 
 @compiled
-def _squared_depths(mask: Mask) -> Array:
-    """To the nearest false pixel of a mask with a false frame: down the columns, then along the rows."""
-    height, width = mask.shape
-    upright, depths = np.zeros((height, width), np.int32), np.zeros((height, width), np.int32)
-    for y in range(1, height):
+def _framed(mask: Mask, step: int) -> Mask:
+    """Every `step`th pixel, with a false frame around."""
+    height, width = -(-mask.shape[0] // step), -(-mask.shape[1] // step)
+    framed = np.zeros((height + 2, width + 2), np.bool_)
+    for y in range(height):
+        source, target = mask[y * step], framed[y + 1, 1:]
         for x in range(width):
-            upright[y, x] = (upright[y - 1, x] + 1) * mask[y, x]
-    for y in range(height - 2, 0, -1):
-        for x in range(width):
-            upright[y, x] = min(upright[y, x], upright[y + 1, x] + 1)
-        for x in range(width):
-            best, step = upright[y, x] ** 2, 1
-            while step * step < best:
-                best = min(best, step * step + min(upright[y, x - step], upright[y, x + step]) ** 2)
-                step += 1
-            depths[y, x] = best
-    return depths
+            target[x] = source[np.uint32(x * step)]
+    return framed
 
 
 @compiled
-def _without_limbs(mask: Mask, depths: Array, limb: float) -> Mask:
-    """An opening by a disc whose squared radius is `limb`."""
-    opened, reach = depths > limb, int(sqrt(limb))
-    for y in range(1, mask.shape[0] - 1):
-        for x in range(1, mask.shape[1] - 1):
-            rim = limb < depths[y, x] <= (sqrt(limb) + 1) ** 2
-            for down in range(-reach, reach + 1 if rim else -reach):
-                half = int(sqrt(limb - down * down))
-                for across in range(x - half, x + half + 1):
-                    opened[y + down, across] = True
-    return opened
+def _squared_distances(targets: Mask, limit: int) -> Array:
+    """To the nearest true pixel, where that is below `limit`: down the columns, then along the rows.
+
+    The rows are searched laid end to end, which is right if `targets` has a true frame, or a margin of `limit`.
+    """
+    upright, far = np.empty(targets.shape, np.int32), np.int32(min(limit, 30_000))
+    upright[0] = np.where(targets[0], 0, far)
+    for y in range(1, len(targets)):
+        above, row, hits = upright[y - 1], upright[y], targets[y]
+        for x in range(len(row)):
+            row[x] = 0 if hits[x] else min(above[x] + 1, far)
+    for y in range(len(targets) - 2, -1, -1):
+        below, row = upright[y + 1], upright[y]
+        for x in range(len(row)):
+            row[x] = min(row[x], below[x] + 1)
+    squares = upright.ravel()
+    squares *= squares
+    found, step, farthest = squares.copy(), 1, far * far
+    while step * step < farthest and 2 * step < len(found):
+        left, right, middle, farthest = (
+            squares[: -2 * step],
+            squares[2 * step :],
+            found[step:-step],
+            np.int32(0),
+        )
+        for at in range(len(middle)):
+            middle[at] = nearest = min(middle[at], np.int32(min(left[at], right[at]) + step * step))
+            farthest = max(farthest, nearest)
+        step += 1
+    return found.reshape(targets.shape)
 
 
 @compiled
@@ -147,12 +160,12 @@ def _distances(body: Array, frame: Mask, start: int) -> Array:
 
 
 @compiled
-def _midline(body: Array, frame: Mask, radius: float) -> Points:
+def _midline(body: Array, frame: Mask, spacing: float) -> Points:
     """The centres of slices across the body, from one end to the other."""
     from_head = _distances(body, frame, len(body) - 1)
     position = (from_head - _distances(body, frame, from_head.argmax())) / 2
     start, span = position.min(), position.max() - position.min()
-    sums = np.zeros((max(2, round(span / max(1.5 * radius, 4))), 3))
+    sums = np.zeros((max(2, round(span / spacing)), 3))
     for at, pixel in enumerate(body):
         y, x = divmod(np.uint32(pixel), np.uint32(frame.shape[1]))
         part = int((position[at] - start) * len(sums) / (span + 1e-6))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import cv2
 import numpy as np
 
 from plankexp.data.images import Image, encode_image
@@ -25,7 +26,8 @@ def spool_crops(grey: Image, found: Instances, um_per_px: float | None, table: b
 def _on_white(grey: Image, item: Instance) -> Image:
     """As ISIIS crops are known to classifiers: 255 is all that is not the object."""
     crop = np.full((item.mask.shape[0] + 2 * MARGIN, item.mask.shape[1] + 2 * MARGIN), 255, np.uint8)
-    np.minimum(grey[slices(item.box)], 254, out=crop[MARGIN:-MARGIN, MARGIN:-MARGIN], where=item.mask)
+    shades = np.minimum(grey[slices(item.box)], 254)
+    cv2.copyTo(shades, item.mask.view(np.uint8), crop[MARGIN:-MARGIN, MARGIN:-MARGIN])
     return crop
 
 

@@ -74,7 +74,7 @@ def closed_blobs(dark: Array) -> Blobs:
 
 
 def _percentile(sample: Array, percent: float) -> float:
-    """As NumPy's, in a fifth of its time. It reorders `sample`."""
+    """As NumPy's, with one selection instead of two. It reorders `sample`."""
     at, rest = divmod((len(sample) - 1) * percent / 100, 1)
     sample.partition(int(at))
     below, above = sample[int(at)], sample[min(int(at) + 1, len(sample) - 1) :].min()

@@ -74,6 +74,7 @@ def read_frames(path: Path, camera: Camera | None = None) -> Iterator[Image | No
             if not file.streams.video:
                 raise InputError(f"cannot read {path}: it has no pictures")
             stated = file.streams.video[0].frames
+            _skip_unpacking(file.streams.video[0].codec_context)
             for packet in file.demux(video=0):
                 for frame in _decode(packet):
                     good, broken = good + (frame is not None), broken + (frame is None)
@@ -85,6 +86,12 @@ def read_frames(path: Path, camera: Camera | None = None) -> Iterator[Image | No
     if broken or good < max(stated, 1):
         of_all = f" of its {stated}" if stated > good else ""
         raise InputError(f"{path} is cut short or damaged: {good}{of_all} frames were read")
+
+
+def _skip_unpacking(codec: Any) -> None:
+    """Told the depth, FFmpeg copies raw palette frames a byte at a time, which takes ten times as long."""
+    if codec.name == "rawvideo" and codec.pix_fmt == "pal8" and codec.bits_per_coded_sample == 8:
+        codec.bits_per_coded_sample = 8 if codec.width % 4 else 0  # other widths have padded rows
 
 
 def _decode(packet: Any) -> list[Image | None]:
