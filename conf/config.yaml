@@ -20,6 +20,7 @@ data:
   groups: []
   magnification: 40
   um_per_px: null
+  annotated_crops: null
 
 pci:
   rank: family
@@ -29,6 +30,7 @@ pci:
   count: [6, 10]
   distractors: 4
   scale: [0.85, 1.18]
+  longest: null
   lsj: [0.1, 2.0]
   paste: translucent
   jitter: 0.3

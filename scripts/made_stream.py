@@ -21,8 +21,8 @@ from plankexp.data.coco import write_coco
 from plankexp.data.cutouts import dilate
 from plankexp.data.images import Image, resize
 from plankexp.instances import Instance, Instances, slices
+from plankexp.isiis import LINE_RATE, SENSOR_PIXELS
 from plankexp.isiis.catalogue import image_name
-from plankexp.isiis.options import LINE_RATE, SENSOR_PIXELS
 from plankexp.isiis.stream import FRAME_LINES, IMAGE_LINES
 from plankexp.isiis.videos import list_videos
 
@@ -86,7 +86,7 @@ def density_noise(rng: np.random.Generator) -> Image:
     """Volutes in patches: a shadowgraph shows thin sheets of denser water as paired dark and bright lines."""
     sheets = 3 * field(rng, 40) + field(rng, 14)
     patches = field(rng, 500).clip(0, 1.5) * field(rng, 9).clip(0, 2)
-    return rng.uniform(0.1, 0.3) * patches * sheets * np.exp(-(sheets**2))
+    return rng.uniform(0.2, 0.6) * patches * sheets * np.exp(-(sheets**2))
 
 
 def made_image(crops: list, taxa: list[str], rng: np.random.Generator) -> tuple[Image, Instances]:
@@ -98,7 +98,7 @@ def made_image(crops: list, taxa: list[str], rng: np.random.Generator) -> tuple[
         paste(light, shrunk(snow[rng.integers(len(snow))], 9 * (1 + rng.pareto(3)), rng), rng)
     while len(animals) < ANIMALS:
         name, shadow = plankton[rng.integers(len(plankton))]
-        shadow = shrunk(shadow, 12 * (1 + rng.pareto(1.4)), rng)
+        shadow = shrunk(shadow, 14 * (1 + rng.pareto(1.4)), rng)
         mask = binary_fill_holes(dilate(shadow > 0.06, 1))
         if mask.sum() > 50:
             animals.append(Instance.trimmed(mask, *paste(light, shadow, rng), label=taxa.index(name)))

@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from plankexp.errors import InputError, one_line_errors
+from plankexp.isiis import LINE_RATE
 
 app = typer.Typer(
     help="Outline and count plankton in crowded images.",
@@ -113,7 +114,7 @@ def isiis(
     level: Annotated[Level, Option(help="How each image's threshold is chosen.")] = Level.q1,
     value: Annotated[float | None, Option(help="0 to 100: the percentile (1.2), or the fixed level.")] = None,
     min_score: Annotated[float | None, Option(help="For cnn: boxes must score above this (0.1).")] = None,
-    line_rate: Annotated[float, Option(help="Lines scanned in a second.")] = 28_000,
+    line_rate: Annotated[float, Option(help="Lines scanned in a second.")] = LINE_RATE,
     um_per_px: Annotated[float | None, Option(help="The size of a pixel; 51 for a sensor of 2048.")] = None,
 ) -> None:
     """Segment ISIIS line-scan video."""
@@ -139,14 +140,39 @@ def evaluate(
     predictions: Annotated[Path, Argument(help="COCO file with scores, such as instances.json.")],
     protocol: Annotated[Protocol, Option(help="How objects are matched and scored.")] = Protocol.coco,
     as_json: Annotated[bool, Option("--json", help="Print every score as JSON.")] = False,
+    against: Annotated[
+        list[Path] | None, Option(help="For isiis: another method's predictions to compare; may be repeated.")
+    ] = None,
+    figures: Annotated[
+        Path | None, Option(help="For isiis: a folder for the paper's Figures 4 to 6.")
+    ] = None,
 ) -> None:
-    """Score predictions: mask AP and count error, then AP and confusion by taxon."""
-    from plankexp.evaluation.files import evaluate
-    from plankexp.evaluation.scores import describe
-    from plankexp.evaluation.taxa import describe_taxa
+    """Score predictions: by mask AP and count error, or by the ISIIS paper's precision and recall."""
+    if protocol == Protocol.isiis:
+        scores, text = _evaluate_isiis(truth, predictions, against or [], figures)
+    elif against or figures:
+        raise InputError("--against and --figures are for --protocol isiis")
+    else:
+        from plankexp.evaluation.files import evaluate
+        from plankexp.evaluation.scores import describe
+        from plankexp.evaluation.taxa import describe_taxa
 
-    scores = evaluate(truth, predictions)
-    print(json.dumps(scores, indent=2) if as_json else f"{describe(scores)}\n\n{describe_taxa(scores)}")
+        scores = evaluate(truth, predictions)
+        text = f"{describe(scores)}\n\n{describe_taxa(scores)}"
+    print(json.dumps(scores, indent=2) if as_json else text)
+
+
+def _evaluate_isiis(
+    truth: Path, predictions: Path, against: list[Path], figures: Path | None
+) -> tuple[dict, str]:
+    from plankexp.evaluation.benchmark import describe_benchmark, evaluate_isiis
+
+    scores = evaluate_isiis(truth, predictions, against)
+    if figures:
+        from plankexp.reports.benchmark import write_figures
+
+        write_figures(figures, scores)
+    return scores, describe_benchmark(scores)
 
 
 @app.command()

@@ -44,6 +44,7 @@ class DataSettings(Section):
     groups: list[str]
     magnification: PositiveFloat
     um_per_px: PositiveFloat | None
+    annotated_crops: Annotated[int, Field(ge=32)] | None
 
 
 class PciSettings(Section):
@@ -54,6 +55,7 @@ class PciSettings(Section):
     count: Annotated[tuple[NonNegativeInt, PositiveInt], AfterValidator(_ordered)]
     distractors: NonNegativeInt
     scale: Factors
+    longest: Factors | None
     lsj: Factors
     paste: Literal["opaque", "translucent"]
     jitter: Share
@@ -115,13 +117,14 @@ class ResNetSettings(Section):
 
 
 class OptimSettings(Section):
+    algorithm: Literal["adamw", "sgd"] = "adamw"
     lr: PositiveFloat
     backbone_lr_scale: NonNegativeFloat = 1
     weight_decay: NonNegativeFloat
     betas: tuple[Share, Share]
     clip: PositiveFloat | None
     warmup: Share
-    schedule: Literal["constant", "linear", "cosine", "step"]
+    schedule: Literal["constant", "linear", "cosine", "step", "thirds"]
 
 
 class SeededSettings(Section):

@@ -23,6 +23,7 @@ class Annotation(NamedTuple):
     crowd: bool = False
     area: float | None = None  # as the file states it: COCO's size classes go by this
     confidence: float = 1.0  # in the label
+    box: Sequence[float] = ()  # as `Box`; read in the place of the mask, where only boxes are scored
 
 
 @dataclass
@@ -55,7 +56,7 @@ class CocoFile:
     info: dict[str, Any]
 
 
-def read_coco(path: Path, results_for: CocoFile | None = None) -> CocoFile:
+def read_coco(path: Path, results_for: CocoFile | None = None, boxes: bool = False) -> CocoFile:
     """Read a COCO file. With `results_for`, also a bare list of results that uses that file's image ids."""
     try:
         content = json.loads(path.read_bytes())
@@ -70,8 +71,8 @@ def read_coco(path: Path, results_for: CocoFile | None = None) -> CocoFile:
             known = {str(one.get("id")) for one in results_for.categories}
             shared = all(str(entry.get("category_id")) in known for entry in content)
             categories = results_for.categories if shared and "None" not in known else []
-            return _annotate(path, images, {"annotations": content, "categories": categories})
-        return _annotate(path, _images(path, content["images"]), content)
+            return _annotate(path, images, {"annotations": content, "categories": categories}, boxes)
+        return _annotate(path, _images(path, content["images"]), content, boxes)
     except KeyError as error:
         raise InputError(f"{path} is not a COCO file: {error} is missing") from error
     except (TypeError, ValueError, AttributeError) as error:
@@ -98,7 +99,15 @@ def _number(entry: dict[str, Any], key: str, default: float) -> float:
     return value
 
 
-def _annotate(path: Path, images: dict[Any, CocoImage], content: dict[str, Any]) -> CocoFile:
+def _box(entry: dict[str, Any], size: tuple[int, int]) -> Sequence[float]:
+    stated = entry.get("bbox") or rle.boxes([rle.from_segmentation(entry.get("segmentation"), size)])[0]
+    x, y, width, height = map(float, stated)
+    if not (width > 0 and height > 0 and abs(x) + abs(y) + width + height < 10 * max(size)):
+        raise ValueError("its box is empty, or far from the image")
+    return x, y, x + width, y + height
+
+
+def _annotate(path: Path, images: dict[Any, CocoImage], content: dict[str, Any], boxes: bool) -> CocoFile:
     categories = [{"name": str(entry["id"]), **entry} for entry in content.get("categories", [])]
     labels = {str(entry["id"]): label for label, entry in enumerate(categories)}
     for position, entry in enumerate(content["annotations"], 1):
@@ -109,13 +118,14 @@ def _annotate(path: Path, images: dict[Any, CocoImage], content: dict[str, Any])
         if categories and str(entry["category_id"]) not in labels:
             raise InputError(f"{where} has category id {entry['category_id']}, which is not listed")
         try:
-            mask = rle.from_segmentation(entry.get("segmentation"), image.size)
+            mask = {} if boxes else rle.from_segmentation(entry.get("segmentation"), image.size)
+            box = _box(entry, image.size) if boxes else ()
         except ValueError as error:
             raise InputError(f"{where} of {image.name}: {error}") from error
         label = labels.get(str(entry.get("category_id")), 0)
         score, confidence = _number(entry, "score", 1), _number(entry, "taxon_confidence", 1)
         crowd, area = bool(int(entry.get("iscrowd") or 0)), _number(entry, "area", 0) or None
-        image.annotations.append(Annotation(mask, label, score, crowd, area, confidence))
+        image.annotations.append(Annotation(mask, label, score, crowd, area, confidence, box))
     info = content.get("info")
     return CocoFile(images, categories or [{"name": "object"}], info if isinstance(info, dict) else {})
 

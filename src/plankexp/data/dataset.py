@@ -52,6 +52,7 @@ class Dataset:
     distractors: list[Individual] = field(default_factory=list)  # pasted without a label
     crops: list[Crop] = field(default_factory=list)  # pre-trained on; those of `individuals` first
     backgrounds: list[Image] = field(default_factory=list)
+    training: list[Photo] = field(default_factory=list)
     validation: list[Photo] = field(default_factory=list)
     held_out: list[Individual] = field(default_factory=list)  # for validation PCIs, where photos are lacking
     validation_origin: str = "val.json"
@@ -59,11 +60,11 @@ class Dataset:
     test_files: dict[str, Path] = field(default_factory=dict)
 
 
-def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 40) -> Dataset:
+def load_dataset(
+    root: Path, groups: Sequence[str] = (), magnification: float = 40, pasted: bool = True
+) -> Dataset:
     """Read and check everything that a run will use. The layout is in docs/data.md."""
-    if not root.is_dir():
-        raise InputError(f"data.root: there is no folder {root}")
-    entries = {path.name.lower(): path for path in sorted(root.iterdir())}
+    entries = _entries(root)
     if frepj.FOLDER in entries:
         entries.setdefault("individuals", entries[frepj.FOLDER])
     table = read_taxonomy(entries["taxonomy.csv"]) if "taxonomy.csv" in entries else {}
@@ -96,7 +97,8 @@ def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 
     if "backgrounds" in entries:
         dataset.backgrounds = _read_backgrounds(entries["backgrounds"], camera, owners)
     taxa = [table.get(str(one["name"]).casefold()) or Taxon.of(str(one["name"]), one) for one in categories]
-    _harvest(dataset, train, taxa, groups)
+    dataset.training = train
+    _harvest(dataset, taxa, groups, pasted)
     for group in groups:
         if not any(crop.taxon.is_in([group]) for crop in dataset.crops):
             raise InputError(f"data.groups: no crop belongs to {group}")
@@ -105,13 +107,33 @@ def load_dataset(root: Path, groups: Sequence[str] = (), magnification: float = 
             f"{root} has no animal to paste: it needs crops with masks in individuals/, "
             "or a train.json with animals clear of the border"
         )
-    if not dataset.backgrounds:
+    if pasted and not dataset.backgrounds:
         raise InputError(
             f"{root} has no background: it needs images in backgrounds/ (see prepare), or a train.json"
         )
     if not dataset.validation:
         _hold_out_individuals(dataset)
     return dataset
+
+
+def annotated_photos(root: Path) -> tuple[dict[str, list[Photo]], str]:
+    """The checked photos of each COCO file as they stand, and their fingerprint."""
+    entries = _entries(root)
+    splits, _ = _read_splits(entries)
+    if "train.json" not in splits:
+        raise InputError(f"{root} has no train.json")
+    camera = camera_of([_files(splits["train.json"])])
+    splits = {name: [replace(photo, camera=camera) for photo in photos] for name, photos in splits.items()}
+    _check_photos(splits)
+    return splits, _fingerprint(
+        root, [*map(entries.__getitem__, splits), *chain(*map(_files, splits.values()))], ()
+    )
+
+
+def _entries(root: Path) -> dict[str, Path]:
+    if not root.is_dir():
+        raise InputError(f"data.root: there is no folder {root}")
+    return {path.name.lower(): path for path in sorted(root.iterdir())}
 
 
 def _read_splits(entries: Mapping[str, Path]) -> tuple[dict[str, list[Photo]], list[dict]]:
@@ -181,11 +203,13 @@ def _read_backgrounds(folder: Path, camera: Camera | None, scored: Mapping[bytes
     return backgrounds
 
 
-def _harvest(dataset: Dataset, train: Sequence[Photo], taxa: Sequence[Taxon], groups: Sequence[str]) -> None:
+def _harvest(dataset: Dataset, taxa: Sequence[Taxon], groups: Sequence[str], pasted: bool) -> None:
     """Take from the annotated photos whatever the folders did not give."""
-    needs_individuals, needs_backgrounds = not dataset.individuals, not dataset.backgrounds
+    needs_individuals, needs_backgrounds = not dataset.individuals, pasted and not dataset.backgrounds
     cuts = []
-    for photo in track(train, "Cutting out animals") if needs_individuals or needs_backgrounds else []:
+    for photo in (
+        track(dataset.training, "Cutting out animals") if needs_individuals or needs_backgrounds else []
+    ):
         image, animals, crowds = photo.read(), photo.truth.instances(), photo.truth.instances(crowd=True)
         water = erase(image, [*animals, *crowds])
         if needs_backgrounds:

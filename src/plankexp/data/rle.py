@@ -64,10 +64,15 @@ def area(rle: Rle) -> int:
     return int(coco_mask.area(rle))
 
 
+def boxes(rles: list[Rle]) -> NDArray[np.float64]:
+    """(N, 4) x, y, width and height."""
+    return np.reshape(coco_mask.toBbox(rles) if rles else [], (-1, 4))
+
+
 def centres(rles: list[Rle]) -> NDArray[np.float64]:
     """(N, 2) x, y of the boxes' centres."""
-    boxes = np.reshape(coco_mask.toBbox(rles) if rles else [], (-1, 4))
-    return boxes[:, :2] + boxes[:, 2:] / 2
+    found = boxes(rles)
+    return found[:, :2] + found[:, 2:] / 2
 
 
 def overlaps(rles: list[Rle], others: list[Rle], crowds: list[bool]) -> NDArray[np.float64]:

@@ -55,7 +55,7 @@ def _framed(mask: Mask, step: int) -> Mask:
 def _squared_distances(targets: Mask, limit: int) -> Array:
     """To the nearest true pixel, where that is below `limit`: down the columns, then along the rows.
 
-    The rows are searched laid end to end, which is right if `targets` has a true frame, or a margin of `limit`.
+    Rows are searched end to end, so `targets` needs a true frame, or a false margin of `limit`.
     """
     upright, far = np.empty(targets.shape, np.int32), np.int32(min(limit, 30_000))
     upright[0] = np.where(targets[0], 0, far)

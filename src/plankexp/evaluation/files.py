@@ -12,24 +12,24 @@ from plankexp.evaluation.taxa import score_taxa
 
 def evaluate(truth: Path | str, predictions: Path | str) -> dict[str, Any]:
     """The class-agnostic scores, and those by taxon. Counts use the threshold that `predict` recorded."""
-    true, predicted = _read(truth, predictions)
-    pairs, threshold = _pair(true, predicted, truth, predictions)
+    true, predicted = read_files(truth, predictions)
+    pairs, threshold = pair_images(true, predicted, truth, predictions)
     return score(pairs, threshold) | score_taxa(pairs, true.categories, predicted.categories, threshold)
 
 
 def read_pairs(truth: Path | str, predictions: Path | str) -> tuple[list[Pair], float]:
     """The images, matched by file name, and the threshold for counts."""
-    return _pair(*_read(truth, predictions), truth, predictions)
+    return pair_images(*read_files(truth, predictions), truth, predictions)
 
 
-def _read(truth: Path | str, predictions: Path | str) -> tuple[CocoFile, CocoFile]:
-    true = read_coco(Path(truth))
+def read_files(truth: Path | str, predictions: Path | str, boxes: bool = False) -> tuple[CocoFile, CocoFile]:
+    true = read_coco(Path(truth), boxes=boxes)
     if not true.images:
         raise InputError(f"{truth} lists no images")
-    return true, read_coco(Path(predictions), results_for=true)
+    return true, read_coco(Path(predictions), results_for=true, boxes=boxes)
 
 
-def _pair(
+def pair_images(
     true: CocoFile, predicted: CocoFile, truth: Path | str, predictions: Path | str
 ) -> tuple[list[Pair], float]:
     namesakes: dict[str, list[CocoImage]] = {}

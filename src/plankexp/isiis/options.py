@@ -7,11 +7,9 @@ from typing import Any
 
 from plankexp.errors import InputError
 from plankexp.files import digest_file
+from plankexp.isiis import LINE_RATE, SENSOR_PIXELS, SENSOR_UM_PER_PX
 from plankexp.isiis.method import Method
 from plankexp.isiis.threshold import Threshold
-
-SENSOR_PIXELS, SENSOR_UM_PER_PX = 2048, 51.0
-LINE_RATE = 28_000.0  # a second
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The PCI stream for Lightning."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -9,18 +10,31 @@ from plankexp.pci.painter import Painter
 from plankexp.pci.plan import Plan
 
 
-class PciDataModule(StreamDataModule):
-    """Only plans cross to the training device; the pixels are made there.
+class SegmenterDataModule(StreamDataModule):
+    """A validation batch is the index of one photo."""
 
-    A validation batch is the index of one photo.
-    """
-
-    def __init__(self, painter: Painter, validation_photos: int, workers: int = 0) -> None:
-        super().__init__(painter.planner.batch, painter.settings.batch_for(painter.size), workers)
-        self.painter, self.validation_photos = painter, validation_photos
+    def __init__(
+        self,
+        make_batch: Callable[[Sequence[int]], Any],
+        batch_size: int,
+        validation_photos: int,
+        workers: int,
+    ) -> None:
+        super().__init__(make_batch, batch_size, workers)
+        self.validation_photos = validation_photos
 
     def val_dataloader(self) -> DataLoader:
         return DataLoader(range(self.validation_photos), batch_size=None)  # type: ignore[arg-type]
+
+
+class PciDataModule(SegmenterDataModule):
+    """Only plans cross to the training device; the pixels are made there."""
+
+    def __init__(self, painter: Painter, validation_photos: int, workers: int = 0) -> None:
+        super().__init__(
+            painter.planner.batch, painter.settings.batch_for(painter.size), validation_photos, workers
+        )
+        self.painter = painter
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         return self.painter.to(batch.blur.device)(batch) if isinstance(batch, Plan) else batch

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from plankexp.data.dataset import Photo
+from plankexp.data.images import Image
 from plankexp.errors import InputError
 from plankexp.files import digest, digest_source, write_json
 from plankexp.inference.predictor import Predictor
 from plankexp.models.backbone import Backbone
 from plankexp.models.store import ModelCard, save_model, starting_segmenter
-from plankexp.pci.datamodule import PciDataModule
-from plankexp.pci.export import paint
-from plankexp.pci.painter import Painter
+from plankexp.pci.datamodule import PciDataModule, SegmenterDataModule
+from plankexp.pci.export import paint, unpack
+from plankexp.pci.photos import PhotoBatches
 from plankexp.progress import console
 from plankexp.reports.pictures import pci_sheet
 from plankexp.runs import folder as run_folder
@@ -90,7 +91,7 @@ class Job:
             generated += samples
             journals.append(stage)
         validation = self.materials.validation()
-        self._train(self.materials.painter(generated), validation, journal)
+        self._train(generated, validation, journal)
         steps = journal.steps_done()
         effort = {"steps": steps, "seconds": round(journal.curves()["seconds"][steps], 1)}
         write_json(journal.folder / run_folder.EFFORT, effort)
@@ -103,11 +104,21 @@ class Job:
         write_json(journal.folder / run_folder.METRICS, metrics, indent=2)
         shutil.rmtree(journal.checkpoint.parent)
 
-    def _train(self, painter: Painter, validation: Sequence[Photo], journal: Journal) -> None:
-        settings = self.materials.settings
-        journal.log_picture("pcis", pci_sheet(paint(painter, number) for number in range(8)), 0)
+    def _train(self, generated: Sequence[Image], validation: Sequence[Photo], journal: Journal) -> None:
+        materials, settings = self.materials, self.materials.settings
+        if settings.data.annotated_crops:
+            batches = PhotoBatches(
+                materials.dataset.training, settings.pci.lsj, materials.tiling, settings.seed
+            )
+            batch_size = settings.pci.batch_for(materials.tiling.size)
+            data = SegmenterDataModule(batches, batch_size, len(validation), settings.data.workers)
+            first = list(unpack(batches(range(8))))
+        else:
+            painter = materials.painter(generated)
+            data = PciDataModule(painter, len(validation), settings.data.workers)
+            first = [paint(painter, number) for number in range(8)]
+        journal.log_picture("pcis", pci_sheet(first), 0)
         task = SegmentationTask(self.network, self.card, validation, settings.seed)
-        data = PciDataModule(painter, len(validation), settings.data.workers)
         Stage(
             "Training", task, data, _with_schedule(self.arguments, settings, data.batch_size), journal
         ).run()

@@ -1,19 +1,22 @@
 """From settings to what a job trains on."""
 
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
+from plankexp.data.annotated import write_annotated_crops
 from plankexp.data.cutouts import Individual
-from plankexp.data.dataset import Dataset, Photo, load_dataset
+from plankexp.data.dataset import Dataset, Photo, annotated_photos, load_dataset
 from plankexp.data.demo import write_demo
-from plankexp.data.images import Image
+from plankexp.data.images import Image, resize
 from plankexp.data.taxonomy import DEFAULT_RANK, labels_at
+from plankexp.errors import InputError
 from plankexp.files import digest
 from plankexp.pci.export import as_photos
 from plankexp.pci.painter import Painter
@@ -21,6 +24,7 @@ from plankexp.settings import Settings
 from plankexp.tiling import Tiling, choose_tiling
 
 VALIDATION_PCIS = 24
+SIZES_EACH = 4  # copies of each crop under `pci.longest`
 
 
 @dataclass
@@ -35,9 +39,15 @@ class Materials:
     def gather(cls, settings: Settings) -> "Materials":
         root = settings.data.root
         folder = _demo(settings) if root is None else Path(root).expanduser()
-        dataset = load_dataset(folder, settings.data.groups, settings.data.magnification)
+        dataset = _load(folder, settings)
         if settings.pci.per_class:
             dataset.individuals = _some_of_each(dataset.individuals, settings.pci.per_class)
+        if longest := settings.pci.longest:
+            rng = np.random.default_rng(0)
+            dataset.individuals, dataset.held_out, dataset.distractors = (
+                [_reduced(one, longest, rng) for one in group for _ in range(SIZES_EACH)]
+                for group in (dataset.individuals, dataset.held_out, dataset.distractors)
+            )
         classes, labels = labels_at([one.taxon for one in dataset.individuals], settings.pci.rank)
         lengths, thicknesses = zip(*((one.length, one.thickness) for one in dataset.individuals))
         return cls(
@@ -50,6 +60,8 @@ class Materials:
 
     def painter(self, generated: Sequence[Image] = ()) -> Painter:
         data, settings = self.dataset, self.settings
+        if settings.data.annotated_crops:
+            raise InputError("data.annotated_crops trains on photos, so there are no PCIs")
         backgrounds = [*data.backgrounds, *generated]
         return Painter(
             data.individuals,
@@ -79,6 +91,29 @@ class Materials:
         return as_photos(painter, VALIDATION_PCIS)
 
 
+def _load(folder: Path, settings: Settings) -> Dataset:
+    data = settings.data
+    if not data.annotated_crops:
+        return load_dataset(folder, data.groups, data.magnification)
+    if settings.pci.generated != "none" or data.groups:
+        raise InputError("data.annotated_crops pastes nothing, so it takes no pci.generated or data.groups")
+    splits, fingerprint = annotated_photos(folder)
+    crops = settings.cache_folder / f"crops-{digest([fingerprint, data.annotated_crops])}" / "crops"
+    _make_once(crops, partial(write_annotated_crops, splits, data.annotated_crops))
+    made = (folder / "made.txt").exists()
+    return replace(load_dataset(crops, pasted=False), name=folder.resolve().name, made=made)
+
+
+def _reduced(one: Individual, longest: tuple[float, float], rng: np.random.Generator) -> Individual:
+    """To a length between the limits, unless it is shorter. The contrast that averaging takes is restored."""
+    scale = min(np.exp(rng.uniform(*np.log(longest))) / one.length, 1)
+    pixels, cover = resize(one.pixels, scale).astype(np.float32), resize(one.mask.astype(np.float32), scale)
+    water = np.median(one.pixels[~one.mask], axis=0) if not one.mask.all() else 255
+    gain = np.abs(one.pixels - water).max() / max(np.abs(pixels - water).max(), 1)
+    pixels = (water + gain * (pixels - water)).round().clip(0, 255).astype(np.uint8)
+    return Individual(pixels, cover >= min(0.2, cover.max()), one.taxon)
+
+
 def _some_of_each(individuals: Sequence[Individual], limit: int) -> list[Individual]:
     """Up to `limit` of each family: the same ones at every rank and seed, so that runs stay comparable."""
     families: dict[str, list[Individual]] = {}
@@ -92,11 +127,15 @@ def _demo(settings: Settings) -> Path:
     size: dict = {"per_family": 3, "scan_size": (320, 400)} if settings.preset == "smoke" else {}
     code = sorted(file.read_text("utf-8") for file in files("plankexp.data.demo").iterdir() if file.is_file())
     folder = settings.cache_folder / f"demo-{digest([size, code])}" / "demo"
+    _make_once(folder, partial(write_demo, **size))
+    return folder
+
+
+def _make_once(folder: Path, write: Callable[[Path], object]) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(".lock")):
         if not folder.exists():
             scratch = folder.with_name("unfinished")
             shutil.rmtree(scratch, ignore_errors=True)
-            write_demo(scratch, **size)
+            write(scratch)
             scratch.rename(folder)
-    return folder

@@ -23,6 +23,7 @@ def rate_factor(step: int, steps: int, settings: OptimSettings) -> float:
         "linear": 1 - progress,
         "cosine": (1 + math.cos(math.pi * progress)) / 2,
         "step": 0.1 ** sum(step >= round(drop * steps) for drop in STEP_DROPS),
+        "thirds": 0.1 ** (3 * step // steps),
     }[settings.schedule]
     return min((step + 1) / max(settings.warmup * steps, 1), decay)
 
@@ -55,7 +56,11 @@ class Task(LightningModule):
     def configure_optimizers(self) -> Any:
         # A fused optimiser undoes float16's loss scaling itself, too late for clipping.
         fused = self.trainer.precision != "16-mixed" and self.device.type in ("cpu", "cuda")
-        optimizer = torch.optim.AdamW(self.parameter_groups(), betas=self.optim.betas, fused=fused)
+        optimizer: torch.optim.Optimizer
+        if self.optim.algorithm == "sgd":
+            optimizer = torch.optim.SGD(self.parameter_groups(), momentum=self.optim.betas[0], fused=fused)
+        else:
+            optimizer = torch.optim.AdamW(self.parameter_groups(), betas=self.optim.betas, fused=fused)
         # A lambda, because the scheduler would put a bound method's attributes in checkpoints.
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self._rate_factor(step))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
