@@ -100,7 +100,7 @@ def made_image(crops: list, taxa: list[str], rng: np.random.Generator) -> tuple[
         name, shadow = plankton[rng.integers(len(plankton))]
         shadow = shrunk(shadow, 14 * (1 + rng.pareto(1.4)), rng)
         mask = binary_fill_holes(dilate(shadow > 0.06, 1))
-        if mask.sum() > 50:
+        if dilate(shadow > 0.2, 1).sum() > 50:  # a taxonomist could make it out
             animals.append(Instance.trimmed(mask, *paste(light, shadow, rng), label=taxa.index(name)))
     return light, Instances.of(SIZE, animals)
 
