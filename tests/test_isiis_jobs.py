@@ -25,7 +25,8 @@ from plankexp.isiis.job import segment_videos
 from plankexp.isiis.options import Options
 from plankexp.isiis.videos import list_videos, read_frames
 
-HEADER = "Time\tPressure (dbar)\tDepth (m)\tTemp (°C)\tHorizontal vel in water (m/s)\tLat (decimals)\tLong. Velocity (mm/s)"
+HEADER = "Time\tPressure (dbar)\tDepth (m)\tTemp (°C)"
+HEADER += "\tHorizontal vel in water (m/s)\tLat (decimals)\tLong. Velocity (mm/s)"
 
 
 def log_text(start, depths, step=0.5):
@@ -57,7 +58,7 @@ def test_palettes_row_orders_codecs_and_frame_files_give_the_same_objects(tmp_pa
     frames = raw.reshape(2, FRAME, WIDTH)
     expected = shapes(segment(record(tmp_path / "plain", raw), tmp_path / "out" / "plain"))
     write_video(tmp_path / "palette" / "A.AVI", 255 - frames, GREYS[::-1].copy())
-    write_video(tmp_path / "bottom-up" / "a.avi", frames, flipped_raw_rgb="1")
+    write_video(tmp_path / "bottom-up" / "a.avi", frames[:, ::-1], flipped_raw_rgb="1")
     for name in ("ffv1", "png", "deep"):
         (tmp_path / name).mkdir()
     with av.open(str(tmp_path / "ffv1" / "a.mkv"), "w") as file:
@@ -77,7 +78,7 @@ def test_palettes_row_orders_codecs_and_frame_files_give_the_same_objects(tmp_pa
 @pytest.mark.parametrize("flipped", ["0", "1"])
 def test_raw_frames_of_any_width_are_read_exactly(tmp_path, width, flipped):
     frames = np.random.default_rng(0).integers(0, 256, (3, 20, width), np.uint8)
-    write_video(tmp_path / "a.avi", frames, flipped_raw_rgb=flipped)
+    write_video(tmp_path / "a.avi", frames[:, :: -1 if flipped == "1" else 1], flipped_raw_rgb=flipped)
     assert np.array_equal(list(read_frames(tmp_path / "a.avi")), frames)
 
 
@@ -241,7 +242,7 @@ def test_a_killed_command_resumes_and_a_finished_one_is_left_alone(long_stream, 
 
 
 def test_thresholding_imports_no_torch(long_stream, tmp_path):
-    script = "import sys; from plankexp.isiis.job import *; segment_videos(*sys.argv[1:]); print(list(sys.modules))"
+    script = "import sys, plankexp.isiis.job as job; job.segment_videos(*sys.argv[1:]); print([*sys.modules])"
     modules = subprocess.check_output([sys.executable, "-c", script, long_stream, tmp_path], text=True)
     assert "'av'" in modules and "'torch'" not in modules
 

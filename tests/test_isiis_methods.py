@@ -40,7 +40,7 @@ def slow_flat_field(raw):
 
 def slow_dark(flat, rule, value):
     def shrunk(image):
-        return transform.rescale(image, 0.2, order=1, anti_aliasing=False)
+        return transform.rescale(image[: len(image) // 5 * 5], 0.2, order=1, anti_aliasing=False)
 
     black, white = np.percentile(shrunk(flat), [0, 40])
     image = ((flat - black) / (white - black)).clip(0, 1)
@@ -99,7 +99,7 @@ def test_an_animal_sliding_over_a_seam_comes_out_once_and_whole(tmp_path, method
 
 def test_a_streak_through_whole_images_is_cut_not_doubled(tmp_path):
     raw = strip(15 * FRAME, school(15 * FRAME))
-    raw[np.arange(9000, 22_000), 150 + np.arange(13_000) // 4 % 8] = 0
+    raw[np.arange(9000, 22_000), 145 + abs(np.arange(13_000) // 4 % 16 - 8)] = 0
     rows = [row for row in segment(record(tmp_path / "in", raw), tmp_path / "out") if int(row["px0"]) > 140]
     assert [shape[:2] for shape in shapes(rows)] == [(10_240, 20_480)]
 

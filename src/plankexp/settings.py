@@ -55,7 +55,7 @@ class PciSettings(Section):
     count: Annotated[tuple[NonNegativeInt, PositiveInt], AfterValidator(_ordered)]
     distractors: NonNegativeInt
     scale: Factors
-    longest: Factors | None
+    longest: Factors | None = None
     lsj: Factors
     paste: Literal["opaque", "translucent"]
     jitter: Share

@@ -88,13 +88,14 @@ class Predictor:
         """A tile that fills a model's limit on objects is searched again in four overlapping parts."""
         views = [_network_view(scan.read(tile), tiling) for tile in tiles]
         for tile, found in zip(tiles, self._detect(views)):
-            if not (found.saturated and _are_distinct(found)):
-                yield tile, list(_pieces(found, tile, tiling))
+            pieces = list(_pieces(found, tile, tiling))
+            if not (found.saturated and _is_crowd(found, pieces)):
+                yield tile, pieces
             elif max(tile[2] - tile[0], tile[3] - tile[1]) > SMALLEST_PART * tiling.tile:
                 yield from self._search(scan, _quarters(tile), tiling)
             else:
                 console.print(f"Warning: animals near x={tile[0]}, y={tile[1]} are too many for this model")
-                yield tile, list(_pieces(found, tile, tiling))
+                yield tile, pieces
 
     @torch.inference_mode()
     def _detect(self, views: Sequence[Image]) -> list[Detections]:
@@ -119,10 +120,10 @@ def _boxes(masks: torch.Tensor) -> torch.Tensor:
     return torch.stack([*starts, *stops], dim=1)[rows.any(1).bool()]
 
 
-def _are_distinct(found: Detections) -> bool:
-    """An untrained model fills its limit too, but with masks that lie on top of each other."""
+def _is_crowd(found: Detections, pieces: Sequence[Piece]) -> bool:
+    """An untrained model fills its limit too, but with masks that lie on each other or in the padding."""
     masks = found.logits > 0
-    return bool(masks.sum() < 1.5 * masks.any(0).sum())
+    return len(pieces) >= 0.9 * len(masks) and bool(masks.sum() < 1.5 * masks.any(0).sum())
 
 
 def _quarters(tile: Box) -> list[Box]:

@@ -17,6 +17,7 @@ DILATION, EROSION = 3, 2  # pixels
 WHITE_PERCENTILE = 40
 SHRINK = 5  # of the sample that percentiles are taken from
 DEFAULT_PERCENTILE = 1.2
+SUBSAMPLE = 97  # a prime, so that it falls on every sensor pixel
 
 Array = NDArray[Any]
 
@@ -74,10 +75,17 @@ def closed_blobs(dark: Array) -> Blobs:
 
 
 def _percentile(sample: Array, percent: float) -> float:
-    """As NumPy's, with one selection instead of two. It reorders `sample`."""
+    """As NumPy's. A sorted subsample brackets it, so that only a few values need a selection."""
     at, rest = divmod((len(sample) - 1) * percent / 100, 1)
-    sample.partition(int(at))
-    below, above = sample[int(at)], sample[min(int(at) + 1, len(sample) - 1) :].min()
+    rough = np.sort(sample[::SUBSAMPLE])
+    for margin in (len(rough) // 50 + 2, len(sample)):
+        low, high = int(at) // SUBSAMPLE - margin, int(at) // SUBSAMPLE + margin
+        least = rough[low] if low > 0 else np.float32(-np.inf)
+        most = rough[high] if high < len(rough) else np.float32(np.inf)
+        first, near = int(at) - np.count_nonzero(sample < least), sample[(sample >= least) & (sample <= most)]
+        if 0 <= first < len(near) - (rest > 0):
+            break
+    below, above = np.sort(near)[[first, first + (rest > 0)]]
     return float(below + rest * (above - below))
 
 
