@@ -163,7 +163,7 @@ def _without_intruders(mask: Mask) -> Mask:
 def border_contact(mask: Mask) -> float:
     """Pixels on the crop's border, over the root of the area."""
     touching = sum(np.count_nonzero(side) for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
-    return touching / max(np.count_nonzero(mask), 1) ** 0.5
+    return touching / max(int(np.count_nonzero(mask)), 1) ** 0.5
 
 
 def framing(mask: Mask) -> float:

@@ -139,7 +139,9 @@ class Refiner:
         y, x = (centre - rng.integers(PATCH // 4, 3 * PATCH // 4, 2)).clip(
             0, np.subtract(scene.shape[:2], PATCH)
         )
-        patch = np.rot90(scene[y : y + PATCH, x : x + PATCH], rng.integers(4))[:: rng.choice([-1, 1])].copy()
+        patch = np.rot90(scene[y : y + PATCH, x : x + PATCH], int(rng.integers(4)))[
+            :: rng.choice([-1, 1])
+        ].copy()
         return patch
 
 

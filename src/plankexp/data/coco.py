@@ -170,7 +170,7 @@ class CocoWriter:
         }
         self.images.append(image | ({"um_per_px": um_per_px} if um_per_px else {}))
         for index, item in enumerate(found):
-            entry = annotation(item, found.size, image["id"], outlines[index] if outlines else None)
+            entry = annotation(item, found.size, len(self.images), outlines[index] if outlines else None)
             self.annotations.append({"id": len(self.annotations) + 1, **entry})
 
     def write(self, path: Path, info: dict[str, Any] | None = None) -> None:

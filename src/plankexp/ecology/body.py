@@ -109,14 +109,14 @@ def _is_straight(body: Array, frame: Mask) -> bool:
     hull, rows = 0.0, np.empty(height, np.int64)  # the area, with half a pixel around
     for side in ends:
         count = 0
-        for y in range(height):
-            if side[y] > -width:
+        for c in range(height):
+            if side[c] > -width:
                 while count > 1:
                     a, b = rows[count - 2], rows[count - 1]
-                    if (side[b] - side[a]) * (y - a) > (side[y] - side[a]) * (b - a):
+                    if (side[b] - side[a]) * (c - a) > (side[c] - side[a]) * (b - a):
                         break
                     count -= 1
-                rows[count], count = y, count + 1
+                rows[count], count = c, count + 1
         for at in range(1, count):
             a, b = rows[at - 1], rows[at]
             hull += ((side[a] + side[b]) * (b - a) + hypot(side[b] - side[a], b - a)) / 2
@@ -163,7 +163,7 @@ def _distances(body: Array, frame: Mask, start: int) -> Array:
 def _midline(body: Array, frame: Mask, spacing: float) -> Points:
     """The centres of slices across the body, from one end to the other."""
     from_head = _distances(body, frame, len(body) - 1)
-    position = (from_head - _distances(body, frame, from_head.argmax())) / 2
+    position = (from_head - _distances(body, frame, int(from_head.argmax()))) / 2
     start, span = position.min(), position.max() - position.min()
     sums = np.zeros((max(2, round(span / spacing)), 3))
     for at, pixel in enumerate(body):

@@ -105,7 +105,7 @@ def _touching(animals: Instances) -> NDArray[np.int64]:
     touching = np.zeros(len(animals), np.int64)
     for i, j in overlapping_pairs(animals.boxes + np.array([0, 0, 1, 1])):
         first, second = animals[i], animals[j]
-        masks = map(np.ascontiguousarray, (first.mask, second.mask))
+        masks = np.ascontiguousarray(first.mask), np.ascontiguousarray(second.mask)
         if _touch(*masks, first.x - second.x, first.y - second.y):
             touching[[i, j]] = 1
     return touching

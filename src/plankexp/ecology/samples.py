@@ -71,7 +71,8 @@ def _examined(row: Row, numbers: Mapping[str, float], volume: str, fraction: str
 
 
 def _assign(path: Path, listed: Mapping[str, Subsample], images: Mapping[str, Path]) -> dict[str, Subsample]:
-    assigned, owners = {}, {}
+    assigned = {}
+    owners: dict[str, PurePosixPath] = {}
     for name, file in images.items():
         full = PurePosixPath(" ".join(file.as_posix().split()).casefold())
         own = [*_endings(full), *_endings(full.with_suffix(""))]

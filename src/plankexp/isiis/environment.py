@@ -31,7 +31,7 @@ COLUMNS = {
     "heading_deg": "heading",
     "speed_m_per_s": "horizontal_vel",
 }
-MISSING = ("", "na", "nan", "no gps data", "9999.99")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "nogpsdata", "9999.99")
 NEAREST_WITHIN = 5  # seconds
 DAY = 86_400
 
@@ -73,7 +73,7 @@ def read_environment(paths: Sequence[Path], start: float) -> Environment:
     if "speed_m_per_s" in columns and (columns["speed_m_per_s"] > 20).any():  # no tow is that fast
         columns["speed_m_per_s"] = (columns["speed_m_per_s"] / 1000).round(4)
     casts = _casts(columns["depth_m"])
-    first = casts[min(np.searchsorted(times[order], start), len(casts) - 1)]
+    first = casts[min(int(np.searchsorted(times[order], start)), len(casts) - 1)]
     return Environment(times[order], {"cast": (casts - first + 1).clip(min=1), **columns})
 
 
@@ -120,7 +120,7 @@ def _seconds(row: Row) -> float:
 
 
 def _number(row: Row, heading: str) -> float:
-    text = row.cells.get(heading, "").replace(",", ".")
+    text = row.cells.get(heading, "").replace(",", ".").replace(" ", "")
     with suppress(ValueError):
         if not np.isinf(value := np.nan if text.casefold() in MISSING else float(text)):
             return value

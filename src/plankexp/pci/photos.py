@@ -39,6 +39,6 @@ class PhotoBatches:
         warp = np.column_stack([linear, (size - 1) / 2 - linear @ centre])
         masks = np.zeros((self.slots, size, size), bool)
         for slot, animal in enumerate(photo.truth.instances()):
-            whole = animal.within((0, 0, *pixels.shape[1::-1])).astype(np.float32)
+            whole = animal.within((0, 0, pixels.shape[1], len(pixels))).astype(np.float32)
             masks[slot] = cv2.warpAffine(whole, warp, (size, size)) > 0.5
         return cv2.warpAffine(pixels, warp, (size, size), borderValue=cv2.mean(pixels)), masks
