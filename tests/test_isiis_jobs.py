@@ -61,10 +61,7 @@ def test_palettes_row_orders_codecs_and_frame_files_give_the_same_objects(tmp_pa
     write_video(tmp_path / "bottom-up" / "a.avi", frames[:, ::-1], flipped_raw_rgb="1")
     for name in ("ffv1", "png", "deep"):
         (tmp_path / name).mkdir()
-    with av.open(str(tmp_path / "ffv1" / "a.mkv"), "w") as file:
-        stream = file.add_stream("ffv1", rate=18, width=WIDTH, height=FRAME, pix_fmt="gray")
-        for frame in [*(av.VideoFrame.from_ndarray(one, format="gray") for one in frames), None]:
-            file.mux(stream.encode(frame))
+    write_compressed(tmp_path / "ffv1" / "a.mkv", frames)
     for number, part in enumerate(np.array_split(raw, 11)):
         cv2.imwrite(str(tmp_path / "png" / f"frame {number}.png"), part)
         cv2.imwrite(str(tmp_path / "deep" / f"{number}.tif"), part.astype(np.uint16) * 257)
@@ -119,6 +116,54 @@ def test_damaged_videos_are_named_and_what_was_readable_is_kept(tmp_path):
     assert videos[2].name in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
+def write_compressed(path, frames, codec="ffv1", pix_fmt="gray", dropped=()):
+    path.parent.mkdir(exist_ok=True)
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(
+            codec, rate=18, width=frames.shape[2], height=frames.shape[1], pix_fmt=pix_fmt
+        )
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, format="gray")
+            frame.pts = number
+            file.mux([] if number in dropped else stream.encode(frame))
+        file.mux(stream.encode(None))
+
+
+def whole_frames(path):
+    found = []
+    with pytest.raises(InputError, match=path.name):
+        found.extend(frame is not None for frame in read_frames(path))
+    return found
+
+
+def test_lost_frames_keep_their_place_in_time(tmp_path):
+    frames, raw = strip(12 * 256).reshape(12, 256, WIDTH), tmp_path / "raw.avi"
+    write_video(raw, frames)
+    content = raw.read_bytes()
+    at = content.index(frames[2].tobytes())
+    raw.write_bytes(content[: at - 100] + bytes(200) + content[at + 100 :])
+    write_compressed(tmp_path / "dropped.mkv", frames, dropped=[2])
+    assert (
+        whole_frames(raw) == whole_frames(tmp_path / "dropped.mkv") == [number != 2 for number in range(12)]
+    )
+    write_compressed(cut := tmp_path / "cut.mkv", frames)
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    assert 4 < sum(whole_frames(cut)) < 7
+    write_compressed(odd := tmp_path / "odd.avi", frames)
+    odd.write_bytes(odd.read_bytes().replace(b"FFV1", b"QQQQ"))
+    assert whole_frames(odd) == []
+
+
+@pytest.mark.parametrize("suffix", [".avi", ".mkv", ".mp4"])
+@pytest.mark.parametrize(
+    ("codec", "pix_fmt"), [("mpeg4", "yuv420p"), ("mjpeg", "yuvj420p"), ("h264", "yuv420p")]
+)
+def test_lossy_videos_are_read_whole(tmp_path, codec, pix_fmt, suffix):
+    frames = strip(20 * 64).reshape(20, 64, WIDTH)
+    write_compressed(tmp_path / f"a{suffix}", frames, codec, pix_fmt)
+    assert abs(np.array(list(read_frames(tmp_path / f"a{suffix}")), float) - frames).mean() < 3
+
+
 def test_objects_get_their_environment_and_depths_their_concentration(long_stream, tmp_path):
     rows, profile = segment(long_stream, tmp_path), rows_of(tmp_path / "profile.csv")
     for row in rows:
@@ -161,7 +206,20 @@ def test_a_log_saved_another_way_reads_the_same(tmp_path, saved):
     path.write_text(text, encoding="latin-1")
     expected = read_environment([path], 0)
     path.write_bytes(saved(text))
-    np.testing.assert_equal(vars(read_environment([path], 0)), vars(expected))
+    found = read_environment([path], 0)
+    np.testing.assert_equal((found.times, found.columns), (expected.times, expected.columns))
+
+
+def test_garbled_rows_and_empty_logs_are_skipped_and_holes_are_not_smoothed_over(tmp_path):
+    start = datetime(2013, 7, 3, 21)
+    lines = log_text(start, [10] * 100).splitlines(keepends=True)
+    lines[20], lines[30], lines[40] = "NA" + lines[20][11:], lines[30][:15] + "\n", lines[40].rstrip()
+    texts = ["".join(lines), "", log_text(start + timedelta(minutes=5), [70] * 100)]
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.txt").write_text(text)
+    found = read_environment(sorted(tmp_path.iterdir()), 0)
+    assert found.columns["depth_m"].tolist() == [10] * 96 + [70] * 100
+    assert "Rows skipped: 3" in found.notes[0] and "1.txt" in found.notes[1]
 
 
 def test_the_archives_and_the_coco_file_hold_every_object_once(long_stream, tmp_path, monkeypatch):
@@ -262,7 +320,7 @@ def test_thresholding_imports_no_torch(long_stream, tmp_path):
 def test_bad_input_is_named_before_anything_is_written(long_stream, tmp_path, monkeypatch, settings, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "old.txt").write_text(log_text(START - timedelta(days=1), [5, 6]))
-    (tmp_path / "bad.txt").write_text(log_text(START, [5, 6]).replace("6.00", "six"))
+    (tmp_path / "bad.txt").write_text(log_text(START, [5, 6, 6]).replace("6.00", "six"))
     with pytest.raises(InputError, match=message):
         segment(long_stream, tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()

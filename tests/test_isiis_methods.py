@@ -97,11 +97,19 @@ def test_an_animal_sliding_over_a_seam_comes_out_once_and_whole(tmp_path, method
     } == {"0"}
 
 
+@pytest.mark.parametrize("method", ["threshold", "mser"])
+def test_long_animals_on_a_seam_come_out_whole(tmp_path, method):
+    animals = [(10_240, 150, 200, 30), (10_600, 450, 500, 60), (9900, 750, 400, 50)]
+    videos = record(tmp_path / "in", strip(10 * FRAME, animals, width=896))
+    rows = segment(videos, tmp_path / "out", method=method, **{"level": "otsu"} if method != "mser" else {})
+    assert centres(rows) == pytest.approx(np.array(sorted(one[:2] for one in animals)), abs=3)
+
+
 def test_a_streak_through_whole_images_is_cut_not_doubled(tmp_path):
     raw = strip(15 * FRAME, school(15 * FRAME))
     raw[np.arange(9000, 22_000), 145 + abs(np.arange(13_000) // 4 % 16 - 8)] = 0
     rows = [row for row in segment(record(tmp_path / "in", raw), tmp_path / "out") if int(row["px0"]) > 140]
-    assert [shape[:2] for shape in shapes(rows)] == [(10_240, 20_480)]
+    assert [shape[:2] for shape in shapes(rows)] == [(8999, 10_240), (10_240, 20_480), (20_480, 22_001)]
 
 
 @pytest.mark.parametrize("method", ["threshold", "mser"])

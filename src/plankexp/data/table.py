@@ -35,18 +35,30 @@ def read_table(path: Path, is_header: Callable[[set[str]], bool], needs: str) ->
 
 
 def parse_table(
-    path: Path, lines: Sequence[str], is_header: Callable[[set[str]], bool], needs: str
+    path: Path,
+    lines: Sequence[str],
+    is_header: Callable[[set[str]], bool],
+    needs: str,
+    faults: list[str] | None = None,
 ) -> list[Row]:
+    """With `faults`, a row that is too long is noted there and skipped."""
     for start, line in enumerate(lines[:HEADER_WITHIN], 1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
             header = list(map(column_name, cells))
             if is_header(set(header)):
-                return _rows(path, header, lines[start:], start, delimiter)
+                return _rows(path, header, lines[start:], start, delimiter, faults)
     raise InputError(f"{path} needs a header with {needs}")
 
 
-def _rows(path: Path, header: Sequence[str], lines: Sequence[str], start: int, delimiter: str) -> list[Row]:
+def _rows(
+    path: Path,
+    header: Sequence[str],
+    lines: Sequence[str],
+    start: int,
+    delimiter: str,
+    faults: list[str] | None,
+) -> list[Row]:
     for name in header:
         if name and header.count(name) > 1:
             raise InputError(f"{path} has two columns named {name}")
@@ -58,8 +70,11 @@ def _rows(path: Path, header: Sequence[str], lines: Sequence[str], start: int, d
                 [" ".join(cell.split()) for cell in cells],
             )
             if any(cells[len(header) :]):
-                raise InputError(f"{where}: it has more cells than the header")
-            if any(cells) and list(map(column_name, cells[:2])) != header[:2]:
+                fault = f"{where}: it has more cells than the header"
+                if faults is None:
+                    raise InputError(fault)
+                faults.append(fault)
+            elif any(cells) and list(map(column_name, cells[:2])) != header[:2]:
                 rows.append(Row(where, dict(zip(header, cells))))
     except csv.Error as error:
         raise InputError(f"{path}, line {start + reader.line_num}: {error}") from error

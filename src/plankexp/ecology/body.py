@@ -23,9 +23,10 @@ def length_and_width(mask: Mask) -> tuple[float, float]:
     depths = _squared_distances(~padded, sum(mask.shape))
     radius = sqrt(depths.max())
     width, limb = 2 * radius - 0.25, LIMB_BELOW * radius  # depths run between pixel centres
-    opened = _squared_distances(depths > int(limb**2), int(limb) + 1) <= int(limb**2)
+    core, (row, column) = depths > int(limb**2), divmod(depths.argmax(), depths.shape[1])
+    opened = _squared_distances(core, int(limb) + 1) <= int(limb**2)
     step = max(1, int(limb))  # the opened body is thick enough to be traced on this coarser grid
-    grid, (row, column) = _framed(opened, step), divmod(depths.argmax(), depths.shape[1])
+    grid = _framed(opened, step)
     body = _part_around(grid, (round(row / step) + 1) * grid.shape[1] + round(column / step) + 1)
     line = (
         _axis(body, grid) if _is_straight(body, grid) else _midline(body, grid, max(1.5 * radius, 4) / step)
@@ -88,7 +89,7 @@ def _squared_distances(targets: Mask, limit: int) -> Array:
 def _part_around(mask: Mask, start: int) -> Array:
     """Flat indices of the pixels joined to `start`, the nearest first. It clears them in `mask`."""
     unseen, width = mask.ravel(), mask.shape[1]
-    found, count, done = np.empty(mask.size, np.int64), 1, 0
+    found, count, done = np.empty(np.count_nonzero(mask) + 2, np.int64), 1, 0
     found[0], unseen[start] = start, False
     while done < count:
         for step in (-1, 1, -width, width, -width - 1, -width + 1, width - 1, width + 1):

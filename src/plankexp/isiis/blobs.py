@@ -58,6 +58,7 @@ class Blobs:
     def __init__(self, bits: Bits) -> None:
         self.runs = _runs(bits, int(np.bitwise_count(bits & ~(bits << np.uint64(1))).sum()))
         self.owners, self.boxes, self.areas = _join(self.runs)
+        self.lines = self.boxes[:, 1::2]
 
     def instances(self, chosen: Array) -> list[Instance]:
         """Of the blobs for which `chosen` is true."""

@@ -33,6 +33,7 @@ COLUMNS = {
 }
 MISSING = ("", "na", "n/a", "#n/a", "nan", "nogpsdata", "9999.99")
 NEAREST_WITHIN = 5  # seconds
+MAX_GARBLED = 0.05  # share of the rows
 DAY = 86_400
 
 Array = NDArray[Any]
@@ -43,6 +44,7 @@ Record = dict[str, float | None]
 class Environment:
     times: Array  # as `Video.start`, in order
     columns: dict[str, Array]
+    notes: list[str]  # on what was skipped
 
     def at(self, time: float | None) -> Record:
         """The nearest record, with None for whatever is not known."""
@@ -61,7 +63,15 @@ def find_environment(folder: Path) -> list[Path]:
 
 def read_environment(paths: Sequence[Path], start: float) -> Environment:
     """Casts count from 1 at the time `start`."""
-    files = [_read(path) for path in paths]
+    notes: list[str] = []
+    files = []
+    for path in paths:
+        try:
+            files.append(_read(path, notes))
+        except InputError as error:
+            notes.append(f"Skipped: {error}")
+    if not files:
+        raise InputError(notes[0].removeprefix("Skipped: "))
     times = np.concatenate([times for times, _ in files])
     order = np.argsort(times, kind="stable")
     columns = {
@@ -69,27 +79,37 @@ def read_environment(paths: Sequence[Path], start: float) -> Environment:
         for name in COLUMNS
         if any(name in found for _, found in files)
     }
-    columns["depth_m"] = _smooth(columns["depth_m"]).round(2)
+    stretches = np.split(columns["depth_m"], np.flatnonzero(np.diff(times[order]) > 2 * NEAREST_WITHIN) + 1)
+    columns["depth_m"] = np.concatenate(list(map(_smooth, stretches))).round(2)
     if "speed_m_per_s" in columns and (columns["speed_m_per_s"] > 20).any():  # no tow is that fast
         columns["speed_m_per_s"] = (columns["speed_m_per_s"] / 1000).round(4)
     casts = _casts(columns["depth_m"])
     first = casts[min(int(np.searchsorted(times[order], start)), len(casts) - 1)]
-    return Environment(times[order], {"cast": (casts - first + 1).clip(min=1), **columns})
+    return Environment(times[order], {"cast": (casts - first + 1).clip(min=1), **columns}, notes)
 
 
-def _read(path: Path) -> tuple[Array, dict[str, Array]]:
+def _read(path: Path, notes: list[str]) -> tuple[Array, dict[str, Array]]:
+    """A logger garbles a row now and then, or stops in the middle of one."""
     # Nothing outside ASCII is needed, so a file that was saved again as UTF-8 reads the same.
-    lines = path.read_text(encoding="ascii", errors="ignore").splitlines(keepends=True)
-    rows = parse_table(
-        path, lines, lambda names: "time" in names and _find("depth", names) != "", "Time and Depth"
-    )
-    if len(rows) > 1 and len(rows[-1].cells) < len(rows[0].cells):  # the log stopped in the middle of a row
-        rows.pop()
-    clock = np.array([_seconds(row) for row in rows])
+    lines, faults = path.read_text(encoding="ascii", errors="ignore").splitlines(keepends=True), list[str]()
+    rows = parse_table(path, lines, _is_header, "Time and Depth", faults)
+    header, table = max((row.cells for row in rows), key=len), []
+    headings = {name: heading for name, start in COLUMNS.items() if (heading := _find(start, header))}
+    for row in rows:
+        try:
+            table.append([_seconds(row), *(_number(row, heading) for heading in headings.values())])
+        except InputError as error:
+            faults.append(str(error))
+    if not table or len(faults) > max(1, MAX_GARBLED * len(rows)):
+        raise InputError(faults[0])
+    notes += [f"Rows skipped: {len(faults)}, such as {faults[0]}"] if faults else []
+    clock, *columns = np.array(table).T
     midnights = np.cumsum(np.diff(clock, prepend=clock[0]) < -DAY / 2)
-    headings = {name: heading for name, start in COLUMNS.items() if (heading := _find(start, rows[0].cells))}
-    columns = {name: np.array([_number(row, heading) for row in rows]) for name, heading in headings.items()}
-    return _date(path, lines) + clock + DAY * midnights, columns
+    return _date(path, lines) + clock + DAY * midnights, dict(zip(headings, columns))
+
+
+def _is_header(names: set[str]) -> bool:
+    return "time" in names and bool(_find("depth", names))
 
 
 def _find(start: str, headings: Any) -> str:
@@ -120,7 +140,9 @@ def _seconds(row: Row) -> float:
 
 
 def _number(row: Row, heading: str) -> float:
-    text = row.cells.get(heading, "").replace(",", ".").replace(" ", "")
+    if heading not in row.cells:
+        raise InputError(f"{row.where}: it is cut short")
+    text = row.cells[heading].replace(",", ".").replace(" ", "")
     with suppress(ValueError):
         if not np.isinf(value := np.nan if text.casefold() in MISSING else float(text)):
             return value

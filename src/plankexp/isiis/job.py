@@ -6,7 +6,6 @@ from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from plankexp.allocator import keep_freed_memory
 from plankexp.errors import InputError
 from plankexp.files import digest, digest_file, exclusive
 from plankexp.isiis import outputs
@@ -54,7 +53,6 @@ def segment_videos(
     present = [name for name in outputs.OUTPUTS if (out / name).exists()]
     if present and not (out / PROGRESS / CHECKPOINT).exists():
         raise InputError(f"{out / present[0]} is not from this job, and would be lost; choose another --out")
-    keep_freed_memory()
     with exclusive(out, out / PROGRESS):
         ledger = _claim(out, identity)
         pipeline = Pipeline(ledger, Workers(workers, options, out, method), folder.resolve().stem)
@@ -128,7 +126,7 @@ def _run(pipeline: Pipeline, stream: Stream, environment: Environment | None) ->
 
 
 def _notes(pipeline: Pipeline, environment: Environment | None) -> list[str]:
-    end, totals, notes = pipeline.position, pipeline.totals, []
+    end, totals, notes = pipeline.position, pipeline.totals, list(environment.notes if environment else ())
     if end.gaps:
         notes.append(f"Gaps in time: {end.gaps}. The strip is not joined there; images.csv marks them.")
     if end.overlaps:

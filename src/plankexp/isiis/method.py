@@ -22,7 +22,8 @@ class Page(NamedTuple):
 class Candidates(NamedTuple):
     """All that might be an object, or become one together with the lines beyond the page."""
 
-    spans: NDArray[Any]  # (N, 2) the half-open lines that each depends on
+    lines: NDArray[Any]  # (N, 2) the half-open lines that each covers
+    spans: NDArray[Any]  # (N, 2) and those that it depends on
     objects: Callable[[NDArray[Any]], list[Instance]]  # the objects among those for which (N,) is true
 
 

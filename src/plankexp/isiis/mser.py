@@ -23,7 +23,8 @@ NOISY_LEVEL, NOISY_MARGIN = 140, 2.2  # the grey level of the pre-mask, and the 
 DELTA, MAX_VARIATION = 4, 100
 LINK = 1.3  # boxes belong together if they touch when this much larger
 STREAK_WIDTH, STREAK_RATIO = 30, 10
-SHEET_PIXELS = 2**21
+SLAB_LINES = FRAME_LINES // 2
+SHEET_PIXELS = 2**19  # OpenCV lists the pixels of every region on a sheet
 
 Array = NDArray[Any]
 Boxes = NDArray[Any]  # (N, 4) as `Box`
@@ -42,11 +43,15 @@ class ThresholdMser:
         return page
 
     def outline(self, marks: Image, seam: int | None = None) -> Candidates:
-        boxes, spans, members = merge_boxes(stable_boxes(marks))
+        boxes, extents, members = merge_boxes(stable_boxes(marks))
         width, height = (boxes[:, 2:] - boxes[:, :2]).T
         streak = (width < STREAK_WIDTH) & (height > STREAK_RATIO * width)
         kept = (members > 1) & (width * height >= MIN_AREA) & (width * height <= MAX_AREA) & ~streak
-        return Candidates(spans, lambda chosen: [_filled(*box) for box in boxes[chosen & kept].tolist()])
+        return Candidates(
+            extents[:, :2],
+            extents[:, 2:],
+            lambda chosen: [_filled(*box) for box in boxes[chosen & kept].tolist()],
+        )
 
 
 def _filled(x0: int, y0: int, x1: int, y1: int) -> Instance:
@@ -108,7 +113,7 @@ def _near_dark(flat: Image) -> Array:
 def stable_boxes(darkness: Image) -> Boxes:
     """Of MSER's regions. It is as slow on blank water as on animals, so it sees only the patches, packed."""
     blobs = Blobs(to_bits(darkness))
-    patches = [part for one in blobs.instances(blobs.areas >= MIN_AREA) for part in _frame_high(one)]
+    patches = [part for one in blobs.instances(blobs.areas >= MIN_AREA) for part in _slabs(one)]
     found = [np.zeros((0, 4), np.int64)]
     for placed in _pack(patches, darkness.shape[1] + 4):
         sides = np.max([np.add(corner, one.mask.shape[::-1]) for one, corner in placed], axis=0) + 2
@@ -130,9 +135,10 @@ def mser_boxes(grey: Image) -> Boxes:
     return boxes
 
 
-def _frame_high(patch: Instance) -> Iterator[Instance]:
+def _slabs(patch: Instance) -> Iterator[Instance]:
     """Noise can join a whole image into one patch, which would take gigabytes."""
-    step = FRAME_LINES if patch.mask.size > 2 * SHEET_PIXELS else len(patch.mask)
+    is_huge = patch.area > MAX_AREA or patch.mask.size > FRAME_LINES**2
+    step = SLAB_LINES if is_huge else len(patch.mask)
     for line in range(0, len(patch.mask), step):
         yield Instance(patch.x, patch.y + line, patch.mask[line : line + step])
 
@@ -155,7 +161,7 @@ def _pack(patches: list[Instance], width: int) -> Iterator[list[tuple[Instance, 
 
 
 def merge_boxes(boxes: Boxes) -> tuple[Boxes, Array, Array]:
-    """For each group of linked boxes: its box, the lines that its links reach, and its number of members.
+    """For each group of linked boxes: its box, the lines that it covers and that it reaches, and its size.
 
     The box is as wide as the widest member and as tall as the tallest, which is not their union.
     """
@@ -173,6 +179,7 @@ def merge_boxes(boxes: Boxes) -> tuple[Boxes, Array, Array]:
 
     widest, tallest = boxes[best(sides[:, 0])], boxes[best(sides[:, 1])]
     merged = np.stack([widest[:, 0], tallest[:, 1], widest[:, 2], tallest[:, 3]], axis=1)
-    spans = np.stack([reach[best(-reach[:, 1]), 1], reach[best(reach[:, 3]), 3]], axis=1).round().astype(int)
+    ends = [(part[best(-part[:, 1]), 1], part[best(part[:, 3]), 3]) for part in (boxes, reach)]
+    extents = np.vstack(ends).T.round().astype(int)
     order = np.lexsort(merged.T[:2])
-    return merged[order], spans[order], np.bincount(groups, repeats, count)[order]
+    return merged[order], extents[order], np.bincount(groups, repeats, count)[order]

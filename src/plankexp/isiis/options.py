@@ -59,4 +59,4 @@ class Options:
         from plankexp.isiis.cnn import MIN_SCORE, ThresholdCnn
 
         min_score = MIN_SCORE if self.min_score is None else self.min_score
-        return ThresholdCnn(threshold, Path(self.model), self.um_per_px, min_score)
+        return ThresholdCnn(threshold, Path(self.model), self.pixel_size, min_score)

@@ -23,7 +23,7 @@ from plankexp.isiis.seams import seam_objects
 from plankexp.isiis.stream import Position, RawImage, Stream
 from plankexp.isiis.workers import Segmented, Workers
 
-ARCHIVE_OBJECTS = 50_000  # an archive is closed after the image that takes it past this
+ARCHIVE_OBJECTS = 20_000  # an archive is closed after the image that takes it past this
 CHECKPOINT_SECONDS = 1
 
 

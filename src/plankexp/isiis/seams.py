@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from plankexp.instances import Instances
-from plankexp.isiis.method import SEAM_REACH, Method, Page
+from plankexp.instances import Instance, Instances
+from plankexp.isiis.method import MIN_AREA, SEAM_REACH, Method, Page
 from plankexp.isiis.stream import IMAGE_LINES
 
 MIN_STRIP = 128  # lines; they hold any tip of an animal that is no candidate by itself
@@ -15,7 +15,7 @@ def inner_objects(method: Method, page: Page, joined: bool) -> tuple[Instances, 
     starts, stops = found.spans.T
     at_head = (starts < SEAM_REACH) & joined
     at_tail = (stops > lines - SEAM_REACH) & (lines == IMAGE_LINES)
-    # What reaches both is cut to this image. A streak could otherwise hold the whole stream in memory.
+    # What reaches both is cut at both. A streak could otherwise hold the whole stream in memory.
     objects = Instances.of(page.marks.shape, found.objects(at_head == at_tail))
     head = _cut(page, 0, stops[at_head & ~at_tail].max(initial=MIN_STRIP) + SEAM_REACH - 1)
     tail = _cut(page, starts[at_tail & ~at_head].min(initial=lines - MIN_STRIP) - SEAM_REACH + 1, lines)
@@ -32,5 +32,14 @@ def seam_objects(method: Method, tail: Page, head: Page | None, head_is_cut: boo
     seam, found = len(tail.marks), method.outline(page.marks, len(tail.marks))
     starts, stops = found.spans.T
     near = (starts < seam + SEAM_REACH) & (stops > seam - SEAM_REACH)
-    runs_on = ((starts <= 0) & (seam < IMAGE_LINES)) | ((stops >= len(page.marks)) & head_is_cut)
-    return page, Instances.of(page.marks.shape, found.objects(near & ~runs_on))
+    above = (found.lines[:, 0] <= 0) & (seam < IMAGE_LINES)
+    below = (found.lines[:, 1] >= len(page.marks)) & head_is_cut
+    # What runs out of the strips belongs to a whole image, but for its end on the other side.
+    ends = [_end(one, seam, len(page.marks)) for one in found.objects(near & above & ~below)]
+    ends += [_end(one, 0, seam) for one in found.objects(near & below & ~above)]
+    objects = found.objects(near & ~above & ~below) + [one for one in ends if one.area > MIN_AREA]
+    return page, Instances.of(page.marks.shape, objects)
+
+
+def _end(item: Instance, start: int, stop: int) -> Instance:
+    return Instance.trimmed(item.within((item.x, start, item.box[2], stop)), item.x, start)

@@ -32,6 +32,7 @@ class Position:
     row: int = 0
     line: int = 0
     image: int = 0
+    height: int = FRAME_LINES  # of the last frame
     width: int = 0
     time: float | None = None
     joined: bool = False  # to the line before
@@ -83,6 +84,12 @@ class Stream:
         time = None if at.time is None else at.time + lines / self.line_rate
         return replace(at, row=at.row + lines, line=at.line + lines, time=time, joined=True)
 
+    def _lost(self) -> Position:
+        """After a frame whose time passes, but which adds no line."""
+        return replace(
+            self._after(self.position, self.position.height), line=self.position.line, joined=False
+        )
+
     def _rows(self) -> Iterator[Image]:
         """What is left of each frame, with `position` at its first row."""
         for index in range(self.position.video, len(self.videos)):
@@ -91,27 +98,27 @@ class Stream:
             try:
                 yield from self._rows_of(self.videos[index])
             except InputError as error:
-                failures = (*self.position.failures, str(error))
-                self.position = replace(self.position, joined=False, failures=failures)
+                at = self._lost() if self.videos[index].is_frame else self.position
+                self.position = replace(at, joined=False, failures=(*at.failures, str(error)))
             self.position = replace(self.position, video=index + 1, frame=0, row=0)
 
     def _rows_of(self, video: Video) -> Iterator[Image]:
-        height = FRAME_LINES
         for number, frame in enumerate(read_frames(video.path, self.camera)):
-            at, height = self.position, height if frame is None else len(frame)
-            if number < at.frame:
+            if number < (at := self.position).frame:
                 continue
-            if frame is None:  # its time passes, but it adds no line
-                self.position = replace(self._after(at, height), line=at.line, joined=False)
+            if frame is None:
+                self.position = self._lost()
             else:
-                self.position = replace(at, width=_checked_width(video, frame.shape[1], at.width))
+                self.position = replace(
+                    at, height=len(frame), width=_checked_width(video, frame.shape[1], at.width)
+                )
                 yield frame[at.row :]
             self.position = replace(self.position, frame=number + 1, row=0)
 
     def _set_clock(self, index: int) -> None:
         """Frames that were saved under their video's name carry on from one another."""
         at, video = self.position, self.videos[index]
-        if video.start is None or (index and video.start == self.videos[index - 1].start):
+        if video.start is None or (index and video.is_frame and video.start == self.videos[index - 1].start):
             return
         late = 0 if at.time is None else video.start - at.time
         slack = CLOCK_SLACK + video.rounded

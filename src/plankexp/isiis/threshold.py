@@ -67,7 +67,7 @@ class Threshold:
     def outline(self, marks: Image, seam: int | None = None) -> Candidates:
         blobs = closed_blobs(marks)
         sized = (blobs.areas > MIN_AREA) & (blobs.areas <= MAX_AREA)
-        return Candidates(blobs.boxes[:, 1::2], lambda chosen: blobs.instances(chosen & sized))
+        return Candidates(blobs.lines, blobs.lines, lambda chosen: blobs.instances(chosen & sized))
 
 
 def closed_blobs(dark: Array) -> Blobs:

@@ -17,6 +17,8 @@ from plankexp.data.images import Image
 from plankexp.errors import InputError
 
 VIDEO_SUFFIXES = {".avi", ".mkv", ".mov", ".mp4", ".m4v", ".mpg", ".mpeg", ".nut", ".webm", ".wmv"}
+CHUNK_HEADER = 8  # bytes before each frame of an AVI
+MAX_LOST = 1000  # frames; a longer jump is a damaged time stamp
 _CLOCK = r"(?P<hour>\d\d)[-_.:]?(?P<minute>\d\d)[-_.:]?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6}))?(?!\d)"
 STAMPS = (
     re.compile(r"(?<!\d)(?P<year>(19|20)\d\d)[-_]?(?P<month>\d\d)[-_]?(?P<day>\d\d)[-_T ]?" + _CLOCK),
@@ -30,6 +32,10 @@ class Video(NamedTuple):
     path: Path
     start: float | None  # seconds since 1970 by the instrument's clock, which has no time zone
     rounded: bool = False  # the name gives whole seconds only
+
+    @property
+    def is_frame(self) -> bool:
+        return self.path.suffix.lower() in images.SUFFIXES
 
 
 def list_videos(folder: Path) -> list[Video]:
@@ -71,14 +77,12 @@ def read_frames(path: Path, camera: Camera | None = None) -> Iterator[Image | No
     try:
         # An absolute path is never taken for an address.
         with av.open(str(path.absolute()), metadata_errors="ignore") as file:
-            if not file.streams.video:
-                raise InputError(f"cannot read {path}: it has no pictures")
-            stated = file.streams.video[0].frames
-            _skip_unpacking(file.streams.video[0].codec_context)
-            for packet in file.demux(video=0):
-                for frame in _decode(packet):
-                    good, broken = good + (frame is not None), broken + (frame is None)
-                    yield frame
+            if not file.streams.video or file.streams.video[0].codec_context is None:
+                raise InputError(f"cannot read {path}: it has no pictures in a known format")
+            stated = _stated_frames(file)
+            for frame in _frames(file):
+                good, broken = good + (frame is not None), broken + (frame is None)
+                yield frame
     except av.FFmpegError as error:
         if not good:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -88,18 +92,47 @@ def read_frames(path: Path, camera: Camera | None = None) -> Iterator[Image | No
         raise InputError(f"{path} is cut short or damaged: {good}{of_all} frames were read")
 
 
+def _stated_frames(file: Any) -> int:
+    """Matroska gives a duration instead. That of other containers is only an estimate."""
+    stream = file.streams.video[0]
+    if "matroska" in file.format.name and len(file.streams) == 1:
+        return round((file.duration or 0) / av.time_base * (stream.guessed_rate or 0))
+    return stream.frames
+
+
+def _frames(file: Any) -> Iterator[Image | None]:
+    """FFmpeg skips lost frames. They show as a jump in time or, where all have one size, in the file."""
+    stream, before, reported = file.streams.video[0], None, 0
+    by_place = stream.codec_context.name == "rawvideo" and len(file.streams) == 1
+    unordered = file.format.name == "avi" and stream.codec_context.has_b_frames  # AVI keeps no display times
+    rate = 0 if unordered else stream.guessed_rate or 0
+    _skip_unpacking(stream.codec_context)
+    for packet in file.demux(stream):
+        for frame in _decode(packet):
+            if frame is None:
+                reported += 1
+                yield None
+                continue
+            place = (packet.pos or 0) / (packet.size + CHUNK_HEADER) if by_place and packet.size else 0
+            now = np.array([(frame.time or 0) * rate, place], float)
+            lost = 0 if before is None else round((now - before).max()) - 1 - reported
+            before, reported = now, 0
+            yield from [None] * min(lost, MAX_LOST)
+            yield _grey(frame)
+
+
 def _skip_unpacking(codec: Any) -> None:
     """Told the depth, FFmpeg copies raw palette frames a byte at a time, which takes ten times as long."""
     if codec.name == "rawvideo" and codec.pix_fmt == "pal8" and codec.bits_per_coded_sample == 8:
         codec.bits_per_coded_sample = 8 if codec.width % 4 else 0  # other widths have padded rows
 
 
-def _decode(packet: Any) -> list[Image | None]:
+def _decode(packet: Any) -> list[Any]:
     try:
         frames = None if packet.is_corrupt else packet.decode()
     except av.FFmpegError:
         frames = None
-    return [None] if frames is None else [None if one.is_corrupt else _grey(one) for one in frames]
+    return [None] if frames is None else [None if one.is_corrupt else one for one in frames]
 
 
 def _grey(frame: Any) -> Image:

@@ -14,7 +14,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from plankexp.allocator import keep_freed_memory
 from plankexp.data.images import Image, write_image
 from plankexp.isiis.catalogue import Entry, Place, catalogue
 from plankexp.isiis.flatfield import BLOCK
@@ -100,7 +99,6 @@ def _start(options: Options, out: Path, slots: list[Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process winds the job up
     threading.Thread(target=_die_with_parent, daemon=True).start()
     cv2.setNumThreads(1)
-    keep_freed_memory()
     _bench = Bench(options, out, slots)
 
 
