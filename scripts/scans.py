@@ -1,6 +1,6 @@
 """How a model fares on seams and huge scans, all assembled from a dataset's test photos.
 
-    python scripts/scans.py MODEL DATASET SCRATCH [sliding] [mosaic] [huge]
+    python scripts/scans.py MODEL DATASET SCRATCH sliding|mosaic|huge ...
 
 Each check runs in a process of its own, so that its peak memory is its own.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from plankexp.data.cutouts import dilate
+from plankexp.data.cutouts import Individual, dilate
 from plankexp.data.dataset import Dataset, load_dataset
 from plankexp.data.images import Image, write_image
 from plankexp.inference.predictor import Predictor
@@ -23,27 +23,29 @@ WELLS = (20, 10)
 HUGE = (25_088, 32_256)  # 809 megapixels
 
 
-def paste(image: Image, data: Dataset, number: int, x: int, y: int) -> None:
-    one = data.individuals[number % len(data.individuals)]
-    near = dilate(one.mask, 2)
-    image[y : y + near.shape[0], x : x + near.shape[1]][near] = one.pixels[near]
-
-
-def water(data: Dataset, height: int, width: int) -> Image:
-    return np.full((height, width, 3), np.median(data.individuals[0].pixels, axis=(0, 1)), np.uint8)
+def on_its_water(animal: Individual, side: int, place: int) -> Image:
+    near = dilate(animal.mask, 2)
+    rim = dilate(near, 2) & ~near
+    image = np.full((side, side, 3), np.median(animal.pixels[rim], axis=0), np.uint8)
+    image[place : place + near.shape[0], place : place + near.shape[1]][near] = animal.pixels[near]
+    return image
 
 
 def sliding(model: Path, data: Dataset, scratch: Path) -> str:
-    predictor, counts, changes = Predictor.load(model), [], []
-    side = 2 * predictor.card.tiling.tile - predictor.card.tiling.overlap
-    for number in range(0, 50, 10):
-        areas = []
-        for place in np.linspace(4, side - 4 - max(data.individuals[number].mask.shape), 20).astype(int):
-            paste(image := water(data, side, side), data, number, place, place)
-            counts.append(len(found := predictor(image)))
-            areas.append(max((one.area for one in found), default=0))
-        changes += list(abs(np.array(areas) / np.median(areas) - 1))
-    return f"counted once at {counts.count(1)} of {len(counts)} places; area off by {np.mean(changes):.1%}, at most {max(changes):.1%}"
+    """Five animals go down the diagonal of four tiles and, to compare, of one."""
+    predictor, lines = Predictor.load(model), []
+    tile, overlap = predictor.card.tiling.tile, predictor.card.tiling.overlap
+    for name, side in (("across seams", 2 * tile - overlap), ("in one tile", tile)):
+        counts, changes = [], []
+        for animal in data.individuals[:50:10]:
+            places = np.linspace(0, side - max(animal.mask.shape), 20).astype(int)
+            found = [predictor(on_its_water(animal, side, place)) for place in places]
+            areas = np.array([sum(one.area for one in seen) for seen in found])
+            counts += map(len, found)
+            changes += list(abs(areas / np.median(areas) - 1))
+        spread = f"area off by {np.mean(changes):.1%}, at most {max(changes):.1%}"
+        lines.append(f"{name} counted once at {counts.count(1)} of {len(counts)} places, {spread}")
+    return "; ".join(lines)
 
 
 def mosaic(model: Path, data: Dataset, scratch: Path) -> str:
@@ -56,12 +58,13 @@ def mosaic(model: Path, data: Dataset, scratch: Path) -> str:
     write_image(scratch / "mosaic.png", image)
     pixels, image = image.size // 3, None
     [found] = predict(model, [scratch / "mosaic.png"], scratch / "mosaic", ecotaxa=True).counts.values()
-    return f"{found.total()} in {pixels / 1e6:.0f} megapixels, against {np.take(counts, grid).sum()} well by well"
+    expected = np.take(counts, grid).sum()
+    return f"{found.total()} in {pixels / 1e6:.0f} megapixels, against {expected} well by well"
 
 
 def huge(model: Path, data: Dataset, scratch: Path) -> str:
-    tiles = [water(data, 512, 512) for _ in range(8)]
-    paste(tiles[0], data, 0, 200, 200)
+    tile = on_its_water(data.individuals[0], 512, 200)
+    tiles = [tile, *[np.full_like(tile, tile[0, 0])] * 7]
     count = HUGE[0] * HUGE[1] // 512**2
     stream = (tiles[index % 8] for index in range(count))
     tifffile.imwrite(
