@@ -4,8 +4,8 @@ tiling:
   tile: 160
   overlap: 32
 pci:
-  longest: [10, 40]
-  count: [0, 4]
-  distractors: 6
+  longest: [12, 40]
+  count: [1, 4]
+  distractors: 12
   blur: false
   jitter: 0.1

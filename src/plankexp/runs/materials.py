@@ -14,7 +14,8 @@ from plankexp.data.annotated import write_annotated_crops
 from plankexp.data.cutouts import Individual
 from plankexp.data.dataset import Dataset, Photo, annotated_photos, load_dataset
 from plankexp.data.demo import write_demo
-from plankexp.data.images import Image, resize
+from plankexp.data.images import Image
+from plankexp.data.reduced import reduced_animals, reduced_distractors
 from plankexp.data.taxonomy import DEFAULT_RANK, labels_at
 from plankexp.errors import InputError
 from plankexp.files import digest
@@ -24,7 +25,6 @@ from plankexp.settings import Settings
 from plankexp.tiling import Tiling, choose_tiling
 
 VALIDATION_PCIS = 24
-SIZES_EACH = 4  # copies of each crop under `pci.longest`
 
 
 @dataclass
@@ -43,11 +43,9 @@ class Materials:
         if settings.pci.per_class:
             dataset.individuals = _some_of_each(dataset.individuals, settings.pci.per_class)
         if longest := settings.pci.longest:
-            rng = np.random.default_rng(0)
-            dataset.individuals, dataset.held_out, dataset.distractors = (
-                [_reduced(one, longest, rng) for one in group for _ in range(SIZES_EACH)]
-                for group in (dataset.individuals, dataset.held_out, dataset.distractors)
-            )
+            dataset.individuals = reduced_animals(dataset.individuals, longest)
+            dataset.held_out = reduced_animals(dataset.held_out, longest)
+            dataset.distractors = reduced_distractors(dataset.distractors, longest)
         classes, labels = labels_at([one.taxon for one in dataset.individuals], settings.pci.rank)
         lengths, thicknesses = zip(*((one.length, one.thickness) for one in dataset.individuals))
         return cls(
@@ -102,16 +100,6 @@ def _load(folder: Path, settings: Settings) -> Dataset:
     _make_once(crops, partial(write_annotated_crops, splits, data.annotated_crops))
     made = (folder / "made.txt").exists()
     return replace(load_dataset(crops, pasted=False), name=folder.resolve().name, made=made)
-
-
-def _reduced(one: Individual, longest: tuple[float, float], rng: np.random.Generator) -> Individual:
-    """To a length between the limits, unless it is shorter. The contrast that averaging takes is restored."""
-    scale = min(np.exp(rng.uniform(*np.log(longest))) / one.length, 1)
-    pixels, cover = resize(one.pixels, scale).astype(np.float32), resize(one.mask.astype(np.float32), scale)
-    water = np.median(one.pixels[~one.mask], axis=0) if not one.mask.all() else 255
-    gain = np.abs(one.pixels - water).max() / max(np.abs(pixels - water).max(), 1)
-    pixels = (water + gain * (pixels - water)).round().clip(0, 255).astype(np.uint8)
-    return Individual(pixels, cover >= min(0.2, cover.max()), one.taxon)
 
 
 def _some_of_each(individuals: Sequence[Individual], limit: int) -> list[Individual]:

@@ -1,0 +1,59 @@
+"""Crops reduced to stand for the smallest plankton, and for the marine snow that outnumbers it."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import cv2
+import numpy as np
+
+from plankexp.data.cutouts import Individual
+from plankexp.data.images import resize
+from plankexp.instances import Instance, grow, slices
+
+COPIES = 4  # of each animal
+DISTRACTORS = 2000  # at least this many are made of however few there are
+SMALLEST_DISTRACTOR = 0.6  # of the shortest animal
+
+Lengths = tuple[float, float]  # the least and the most, in pixels
+
+
+def reduced_animals(animals: Sequence[Individual], lengths: Lengths) -> list[Individual]:
+    rng = np.random.default_rng(0)
+    return [_reduced(one, np.exp(rng.uniform(*np.log(lengths)))) for one in animals for _ in range(COPIES)]
+
+
+def reduced_distractors(distractors: Sequence[Individual], lengths: Lengths) -> list[Individual]:
+    """Snow has no shape of its own, so a bent flake is another flake. Small ones are the most common."""
+    rng, (least, most) = np.random.default_rng(0), np.log([SMALLEST_DISTRACTOR * lengths[0], lengths[1]])
+    return [
+        _reduced(_bent(one, rng), np.exp(rng.triangular(least, least, most)))
+        for one in (_reduced(large, 4 * lengths[1]) for large in distractors)  # bending costs by the pixel
+        for _ in range(ceil(DISTRACTORS / len(distractors)))
+    ]
+
+
+def _bent(one: Individual, rng: np.random.Generator) -> Individual:
+    side = 2 * max(one.mask.shape)
+    grid = np.stack(np.meshgrid(*[np.linspace(-side / 2, side / 2, side)] * 2), axis=2)
+    waves = cv2.resize(
+        rng.normal(0, 0.09 * one.length, (8, 8, 2)), (side, side), interpolation=cv2.INTER_CUBIC
+    )
+    places = (grid * np.exp(rng.uniform(-0.3, 0.5, 2)) + waves + np.divide(one.mask.shape[::-1], 2)).astype(
+        "f4"
+    )
+    mask = cv2.remap(one.mask.view(np.uint8), places, None, cv2.INTER_NEAREST) > 0  # type: ignore[call-overload]
+    if not mask.any():
+        return one
+    pixels = cv2.remap(one.pixels, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    window = slices(grow(Instance.trimmed(mask).box, side // 20 + 1, mask.shape))
+    return Individual(pixels[window], mask[window], one.taxon)
+
+
+def _reduced(one: Individual, length: float) -> Individual:
+    """Never enlarged. The contrast that averaging takes is restored."""
+    scale = min(length / one.length, 1)
+    pixels, cover = (resize(part.astype(np.float32), scale) for part in (one.pixels, one.mask))
+    water = np.median(one.pixels[~one.mask], axis=0) if not one.mask.all() else 255.0
+    gain = np.abs(one.pixels - water).max() / max(np.abs(pixels - water).max(), 1)
+    pixels = (water + gain * (pixels - water)).round().clip(0, 255).astype(np.uint8)
+    return Individual(pixels, cover >= min(0.2, cover.max()), one.taxon)
