@@ -15,12 +15,14 @@ import tifffile
 
 from plankexp.data.cutouts import Individual, dilate
 from plankexp.data.dataset import Dataset, load_dataset
-from plankexp.data.images import Image, write_image
+from plankexp.data.images import Image, resize, write_image
 from plankexp.inference.predictor import Predictor
+from plankexp.models.store import load_model, save_model
 from plankexp.predict import predict
 
 WELLS = (20, 10)
 HUGE = (25_088, 32_256)  # 809 megapixels
+ZOOM = 4
 
 
 def on_its_water(animal: Individual, side: int, place: int) -> Image:
@@ -63,14 +65,17 @@ def mosaic(model: Path, data: Dataset, scratch: Path) -> str:
 
 
 def huge(model: Path, data: Dataset, scratch: Path) -> str:
-    tile = on_its_water(data.individuals[0], 512, 200)
+    """At a higher magnification than the model's, which saves time but no reading."""
+    network, card = load_model(model)
+    save_model(model := scratch / "model.safetensors", network, card.model_copy(update={"um_per_px": ZOOM}))
+    tile = resize(on_its_water(data.individuals[0], 128, 10), ZOOM)
     tiles = [tile, *[np.full_like(tile, tile[0, 0])] * 7]
     count = HUGE[0] * HUGE[1] // 512**2
     stream = (tiles[index % 8] for index in range(count))
     tifffile.imwrite(
         scratch / "huge.tif", stream, shape=(*HUGE, 3), dtype="uint8", tile=(512, 512), compression="zstd"
     )
-    [found] = predict(model, [scratch / "huge.tif"], scratch / "huge").counts.values()
+    [found] = predict(model, [scratch / "huge.tif"], scratch / "huge", um_per_px=1).counts.values()
     return f"{found.total()} of {-(-count // 8)}"
 
 
