@@ -26,6 +26,7 @@ class Scan:
     size: tuple[int, int]  # height, width
     read: Callable[[Box], Image]
     um_per_px: float | None = None  # from a trustworthy tag
+    grey: Image | None = None  # the whole image, if it has no colour
 
     @classmethod
     def of(cls, image: Image, um_per_px: float | None = None) -> "Scan":
@@ -35,8 +36,12 @@ class Scan:
 
     @classmethod
     def of_grey(cls, grey: Image) -> "Scan":
-        return cls(
-            (len(grey), grey.shape[1]), lambda box: cv2.cvtColor(grey[slices(box)], cv2.COLOR_GRAY2RGB)
+        size = (len(grey), grey.shape[1])
+        return cls(size, lambda box: cv2.cvtColor(grey[slices(box)], cv2.COLOR_GRAY2RGB), grey=grey)
+
+    def read_grey(self, box: Box) -> Image:
+        return (
+            cv2.cvtColor(self.read(box), cv2.COLOR_RGB2GRAY) if self.grey is None else self.grey[slices(box)]
         )
 
     def overview(self, scale: float) -> Image:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv
 
 from plankexp.ecology.samples import Samples, Subsample
 from plankexp.files import write_csv
@@ -31,6 +30,8 @@ class Concentration(NamedTuple):
 
 def poisson_interval(count: int) -> tuple[float, float]:
     """The exact 95 % interval of the mean (Garwood's)."""
+    from scipy.special import gammaincinv  # slow to import
+
     return float(gammaincinv(count, 0.025)) if count else 0, float(gammaincinv(count + 1, 0.975))
 
 

@@ -47,8 +47,12 @@ def _framed(mask: Mask, step: int) -> Mask:
     framed = np.zeros((height + 2, width + 2), np.bool_)
     for y in range(height):
         source, target = mask[y * step], framed[y + 1, 1:]
-        for x in range(width):
-            target[x] = source[np.uint32(x * step)]
+        if step == 1:  # apart, this loop is vectorised
+            for x in range(width):
+                target[x] = source[x]
+        else:
+            for x in range(width):
+                target[x] = source[np.uint32(x * step)]
     return framed
 
 

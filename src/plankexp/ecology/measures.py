@@ -41,7 +41,7 @@ def measure_columns(scan: Scan, animals: Instances, um_per_px: float | None = No
     found, boxes = np.empty((len(animals), 11)), animals.boxes
     for index in animals.reading_order():
         mask = np.ascontiguousarray(animals[index].mask)
-        pixels = np.ascontiguousarray(scan.read(animals[index].box))
+        pixels = np.ascontiguousarray(scan.read_grey(animals[index].box))
         found[index] = (*_shape(mask), *length_and_width(mask), *_grey(pixels, mask))
     x, y, area, perimeter, length, width, *grey = found.T
     sizes = (area.astype(int), length, width, 2 * np.sqrt(area / pi), perimeter, pi / 6 * length * width**2)
@@ -78,15 +78,11 @@ def _shape(mask: Mask) -> tuple[float, float, float, float]:
 
 @compiled
 def _grey(pixels: Image, mask: Mask) -> tuple[float, float, float, float, float]:
-    """As `GREY`, of the luma."""
     counts, area = np.zeros(256, np.int64), 0
-    for y in range(mask.shape[0]):
-        for x in range(mask.shape[1]):
-            if mask[y, x]:
-                counts[
-                    (299 * pixels[y, x, 0] + 587 * pixels[y, x, 1] + 114 * pixels[y, x, 2] + 500) // 1000
-                ] += 1
-                area += 1
+    for level, inside in zip(pixels.ravel(), mask.ravel()):
+        if inside:
+            counts[level] += 1
+            area += 1
     seen = total = squares = least = most = lower = upper = 0
     for level in range(256):
         least, most = level if not seen else least, level if seen < area else most

@@ -62,21 +62,16 @@ def _filled(x0: int, y0: int, x1: int, y1: int) -> Instance:
 def _trimmed_means(frame: Image) -> Array:
     """The kept values' sum over the number of all values, so that most water saturates."""
     lines, width = frame.shape
-    dropped, means = round(lines * TRIMMED / 2), np.empty(width, np.float32)
-    for start in range(0, width, 64):  # a cache line
-        counts = np.zeros((256, 65), np.uint16)
-        for line in range(lines):
-            for pixel, value in enumerate(frame[line, start : start + 64]):
-                counts[value, pixel] += 1
-        for pixel in range(min(64, width - start)):
-            seen = total = 0
-            for value in range(256):
-                total += value * max(
-                    min(seen + counts[value, pixel], lines - dropped) - max(seen, dropped), 0
-                )
-                seen += counts[value, pixel]
-            means[start + pixel] = np.rint(total / lines)
-    return means
+    counts, dropped = np.zeros((256, width + 32), np.uint16), round(lines * TRIMMED / 2)
+    for values in frame:
+        for pixel in range(width):
+            counts[values[pixel], pixel] += 1
+    seen, totals = np.zeros(width, np.int32), np.zeros(width, np.int32)
+    for value, row in enumerate(counts):
+        for pixel in range(width):
+            before, seen[pixel] = seen[pixel], seen[pixel] + row[pixel]
+            totals[pixel] += value * max(min(seen[pixel], lines - dropped) - max(before, dropped), 0)
+    return np.rint(totals / lines).astype(np.float32)
 
 
 @compiled
@@ -121,15 +116,16 @@ def stable_boxes(darkness: Image) -> Boxes:
         for index, (one, (x, y)) in enumerate(placed):
             window = slices((x, y, x + one.mask.shape[1], y + one.mask.shape[0]))
             sheet[window], owners[window] = ~(darkness[slices(one.box)] * one.mask), index
-        boxes = mser_boxes(sheet)
+        # The white around the patches is too large to be a region in a frame, and must be on a sheet.
+        boxes = mser_boxes(sheet, min(max(one.mask.size for one, _ in placed), MAX_AREA))
         owner = owners[boxes[:, 1], boxes[:, 0]]  # none for the white around the patches
         shifts = np.array([(one.x - x, one.y - y) * 2 for one, (x, y) in placed])
         found.append((boxes + shifts[owner])[owner >= 0])
     return np.concatenate(found)
 
 
-def mser_boxes(grey: Image) -> Boxes:
-    mser = cv2.MSER.create(DELTA, MIN_AREA, MAX_AREA, MAX_VARIATION)
+def mser_boxes(grey: Image, max_area: int = MAX_AREA) -> Boxes:
+    mser = cv2.MSER.create(DELTA, MIN_AREA, max_area, MAX_VARIATION)
     boxes = np.array(mser.detectRegions(grey)[1], np.int64).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     return boxes
@@ -165,7 +161,10 @@ def merge_boxes(boxes: Boxes) -> tuple[Boxes, Array, Array]:
 
     The box is as wide as the widest member and as tall as the tallest, which is not their union.
     """
-    boxes, repeats = np.unique(boxes, axis=0, return_counts=True)
+    _, first, repeats = np.unique(
+        boxes @ 2 ** np.array([45, 30, 15, 0]), return_index=True, return_counts=True
+    )
+    boxes = boxes[first]  # nested regions often share a box
     sides = boxes[:, 2:] - boxes[:, :2]
     margins = (LINK - 1) / 2 * sides + 1e-3
     reach = boxes + np.hstack([-margins, margins])

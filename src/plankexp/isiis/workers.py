@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from plankexp.allocator import keep_freed_memory
 from plankexp.data.images import Image, write_image
 from plankexp.isiis.catalogue import Entry, Place, catalogue
 from plankexp.isiis.flatfield import BLOCK
@@ -37,6 +38,8 @@ class Bench:
     def __init__(self, options: Options, out: Path, slots: list[Any], method: Method | None = None) -> None:
         self.options, self.out, self.slots = options, out, slots
         self.method = method or options.create_method()
+        if options.method != "mser":  # whose lists of every size would pile up
+            keep_freed_memory()
 
     def arrays(self, number: int, lines: int = IMAGE_LINES) -> tuple[Image, NDArray[Any]]:
         """An image's raw pixels and its gains."""

@@ -16,7 +16,7 @@ from plankexp.isiis.stream import FRAME_LINES, Position
 from plankexp.reports.found import overview, portrait, shown
 from plankexp.reports.html import write_report
 
-SAMPLED_IMAGES, PORTRAITS = 40, 24  # about this many images give this many each
+SAMPLED_IMAGES, PORTRAITS = 30, 12  # about this many images give this many each
 OVERVIEW_PIXELS, MAX_OUTLINES = 2048**2, 3000
 KIND = "Objects"  # a segmenter does not name them
 
