@@ -51,7 +51,7 @@ def main(folder, *overrides):
         after = hits(backbone, crops, held, size)
         error = (after - before).std() / len(after) ** 0.5
         print(
-            f"{task}: {before.mean():.1%} -> {after.mean():.1%} (± {error:.1%}) on {len(after)} crops",
+            f"{settings.pretrain.name}: {before.mean():.1%} -> {after.mean():.1%} (± {error:.1%}) on {len(after)} crops",
             flush=True,
         )
 
