@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/plankexp predict runs/demo/model.safetensors "$$(ls -td runs/cache/demo-*/ | head -n 1)demo/images/test.png" --out found
 
 test: setup
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -50,10 +50,8 @@ def main(folder, *overrides):
         Pretraining(seen, fingerprint, settings.pretrain, settings).apply(backbone.train(), cache)
         after = hits(backbone, crops, held, size)
         error = (after - before).std() / len(after) ** 0.5
-        print(
-            f"{settings.pretrain.name}: {before.mean():.1%} -> {after.mean():.1%} (± {error:.1%}) on {len(after)} crops",
-            flush=True,
-        )
+        change = f"{before.mean():.1%} -> {after.mean():.1%} (± {error:.1%})"
+        print(f"{settings.pretrain.name}: {change} on {len(after)} crops", flush=True)
 
 
 if __name__ == "__main__":
