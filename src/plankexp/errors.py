@@ -1,5 +1,6 @@
 """The error that users see."""
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,16 @@ def one_line_errors() -> Iterator[None]:
         yield
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
+
+
+def check_positive(option: str, value: float | None) -> None:
+    if value is not None and not 0 < value < math.inf:
+        raise InputError(f"{option} must be above 0, not {value}")
+
+
+def check_share(option: str, value: float | None) -> None:
+    if value is not None and not 0 <= value <= 1:
+        raise InputError(f"{option} must lie between 0 and 1, not {value}")
 
 
 def first_line(error: BaseException) -> str:

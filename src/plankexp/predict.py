@@ -1,7 +1,6 @@
 """A model applied to files and folders: `plankexp predict` as a function."""
 
 import json
-import math
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from plankexp.data.images import list_images
 from plankexp.data.scans import open_scan
 from plankexp.ecology.results import INSTANCES, OUTPUTS, Results
 from plankexp.ecology.samples import Samples, read_samples
-from plankexp.errors import InputError
+from plankexp.errors import InputError, check_positive, check_share
 from plankexp.files import exclusive
 from plankexp.inference.memory import RememberingPredictor
 from plankexp.progress import console, track
@@ -68,10 +67,8 @@ def predict(
 
 
 def _check(out: Path, min_score: float | None, um_per_px: float | None) -> None:
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise InputError(f"--min-score must lie between 0 and 1, not {min_score}")
-    if um_per_px is not None and not 0 < um_per_px < math.inf:
-        raise InputError(f"--um-per-px must be above 0, not {um_per_px}")
+    check_share("--min-score", min_score)
+    check_positive("--um-per-px", um_per_px)
     # Only an earlier prediction may be replaced, never a run's report or someone's annotations.
     present = [name for name in OUTPUTS if (out / name).exists()]
     if present and not (INSTANCES in present and _is_prediction(out / INSTANCES)):

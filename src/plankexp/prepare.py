@@ -1,6 +1,5 @@
 """From crops and scans to a dataset, with no mask drawn: `plankexp prepare` as a function."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from plankexp.data import calibration
 from plankexp.data.calibration import Calibration
 from plankexp.data.images import camera_of, list_images
 from plankexp.data.taxonomy import HIERARCHY, RANKS, read_taxonomy
-from plankexp.errors import InputError
+from plankexp.errors import InputError, check_positive
 from plankexp.files import exclusive, write_csv
 from plankexp.reports.cuts import write_contact_sheet
 
@@ -37,8 +36,7 @@ def prepare(
 ) -> Prepared:
     """Add to the dataset in `out` the crops and scans that it has not had yet. No file is replaced."""
     out = Path(out)
-    if um_per_px is not None and not 0 < um_per_px < math.inf:
-        raise InputError(f"--um-per-px must be above 0, not {um_per_px}")
+    check_positive("--um-per-px", um_per_px)
     for given in filter(None, (crops, scans)):
         if out.resolve().is_relative_to(Path(given).resolve()):
             raise InputError(

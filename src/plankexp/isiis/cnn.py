@@ -12,7 +12,7 @@ from plankexp.data.scans import Scan
 from plankexp.inference.predictor import Predictor
 from plankexp.instances import Box, Instance, grow, slices
 from plankexp.isiis.blobs import Blobs
-from plankexp.isiis.method import MAX_AREA, MIN_AREA, SEAM_REACH, Candidates, Page
+from plankexp.isiis.method import MIN_AREA, SEAM_REACH, Candidates, Page
 from plankexp.isiis.threshold import DILATION, Threshold, closed_blobs
 from plankexp.tiling import Tiling
 
@@ -50,13 +50,12 @@ class ThresholdCnn:
         ]
 
     def outline(self, marks: Image, seam: int | None = None) -> Candidates:
-        blobs = closed_blobs(marks)
+        plain = self.threshold.outline(marks)
 
         def objects(chosen: NDArray[Any]) -> list[Instance]:
-            sized = chosen & (blobs.areas > MIN_AREA) & (blobs.areas <= MAX_AREA)
-            return [kept for one in blobs.instances(sized) for kept in _detected(one, marks, seam)]
+            return [kept for one in plain.objects(chosen) for kept in _detected(one, marks, seam)]
 
-        return Candidates(blobs.lines, blobs.lines, objects)
+        return plain._replace(objects=objects)
 
 
 def _detected(blob: Instance, marks: Image, seam: int | None) -> list[Instance]:

@@ -1,11 +1,10 @@
 """All that decides a job's results, besides its videos."""
 
-import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from plankexp.errors import InputError
+from plankexp.errors import InputError, check_positive, check_share
 from plankexp.files import digest_file
 from plankexp.isiis import LINE_RATE, SENSOR_PIXELS, SENSOR_UM_PER_PX
 from plankexp.isiis.method import Method
@@ -35,11 +34,9 @@ class Options:
             raise InputError(f"--model and --min-score are for --method cnn, not {self.method}")
         if self.method == "mser" and (self.level != "q1" or self.value is not None):
             raise InputError("--method mser takes no --level or --value")
-        if not 0 <= (self.min_score or 0) <= 1:
-            raise InputError(f"--min-score must lie between 0 and 1, not {self.min_score}")
-        for name, value in (("line-rate", self.line_rate), ("um-per-px", self.um_per_px)):
-            if value is not None and not 0 < value < math.inf:
-                raise InputError(f"--{name} must be above 0, not {value}")
+        check_share("--min-score", self.min_score)
+        check_positive("--line-rate", self.line_rate)
+        check_positive("--um-per-px", self.um_per_px)
 
     def pixel_size(self, width: int) -> float | None:
         return self.um_per_px or (SENSOR_UM_PER_PX if width == SENSOR_PIXELS else None)

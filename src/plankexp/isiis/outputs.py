@@ -11,6 +11,7 @@ from plankexp.ecology.abundance import poisson_interval
 from plankexp.files import atomic, write_csv
 from plankexp.isiis.catalogue import Entry, Place, csv_bytes, iso_times
 from plankexp.isiis.ledger import Ledger
+from plankexp.isiis.options import Options
 from plankexp.isiis.workers import IMAGES
 
 OBJECTS, IMAGE_TABLE, PROFILE = "objects.csv", "images.csv", "profile.csv"
@@ -65,10 +66,10 @@ def record_objects(ledger: Ledger, totals: Totals, entry: Entry, spool: str) -> 
 
 
 def record_image(
-    ledger: Ledger, totals: Totals, place: Place, joined: bool, width: int, line_rate: float
+    ledger: Ledger, totals: Totals, place: Place, joined: bool, width: int, options: Options
 ) -> None:
     speed = place.environment.get("speed_m_per_s") or 0
-    volume = CROSS_SECTION * (speed if 0.2 <= speed <= 5 else USUAL_SPEED) * place.lines / line_rate
+    volume = CROSS_SECTION * (speed if 0.2 <= speed <= 5 else USUAL_SPEED) * place.lines / options.line_rate
     row = {
         "image": place.name,
         "line0": place.line,
@@ -79,8 +80,14 @@ def record_image(
         **place.environment,
     }
     ledger.append(IMAGE_TABLE, csv_bytes([row.values()] if place.number else [row.keys(), row.values()]))
-    image = {"id": place.number + 1, "file_name": f"{place.name}.png", "height": place.lines, "width": width}
-    ledger.append(COCO_IMAGES, json.dumps(image).encode() + b"\n")
+    if options.coco:
+        image = {
+            "id": place.number + 1,
+            "file_name": f"{place.name}.png",
+            "height": place.lines,
+            "width": width,
+        }
+        ledger.append(COCO_IMAGES, json.dumps(image).encode() + b"\n")
     if depth := _metre(place):
         totals.volume_at[depth] = totals.volume_at.get(depth, 0) + volume
 

@@ -81,9 +81,7 @@ class Pipeline:
             result, self.position, self.background = self.pending.popleft()
             entry, head, tail = result.result()
             self._close_seam(head, entry.place)
-            record_image(
-                self.ledger, self.totals, entry.place, bool(head), self.position.width, self.options.line_rate
-            )
+            record_image(self.ledger, self.totals, entry.place, bool(head), self.position.width, self.options)
             record_objects(self.ledger, self.totals, entry, _spool(self.archives))
             self.tail, self.place = tail, entry.place
             if self.options.crops and self.totals.objects - self.archived >= ARCHIVE_OBJECTS:
