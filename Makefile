@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS ?= train-step pretrain pci scan evaluate to-accuracy features
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint bench gpu-check
 
 setup: .venv/installed
 
@@ -21,3 +22,11 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: setup
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	for name in $(BENCHMARKS); do $(BIN)/python scripts/benchmark.py $$name --json runs/bench/$$name.json || exit; done
+
+gpu-check: setup
+	$(BIN)/python scripts/gpu_check.py

@@ -26,14 +26,18 @@ pci:
   rank: family
   generated: none
   per_class: null
-  blur: true
+  blur: false
   count: [6, 10]
   distractors: 4
   scale: [0.85, 1.18]
   longest: null
   lsj: [0.1, 2.0]
   paste: translucent
-  jitter: 0.3
+  jitter: 0.2
+  touching: 0.5
+  groups: 0.4
+  stretch: 0.15
+  photos: 0.0
   fixed: null
   batch_size: null
 

@@ -17,7 +17,8 @@ import numpy as np
 from made_stream import video_name, write_video
 
 from plankexp.data.images import Image, read_image
-from plankexp.isiis import LINE_RATE, mser
+from plankexp.isiis import mser
+from plankexp.linescan import LINE_RATE
 
 JOBS = (["--no-crops"], ["--crops"], ["--method", "mser"])
 

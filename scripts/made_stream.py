@@ -21,10 +21,10 @@ from plankexp.data.coco import write_coco
 from plankexp.data.cutouts import dilate
 from plankexp.data.images import Image, resize
 from plankexp.instances import Instance, Instances, slices
-from plankexp.isiis import LINE_RATE, SENSOR_PIXELS
 from plankexp.isiis.catalogue import image_name
 from plankexp.isiis.stream import FRAME_LINES, IMAGE_LINES
 from plankexp.isiis.videos import list_videos
+from plankexp.linescan import LINE_RATE, SENSOR_PIXELS
 
 SPLITS = ("train", "train", "train", "val", "test")
 SNOW = ("detritus", "fecal")

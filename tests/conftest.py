@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -27,6 +28,15 @@ def logged_out(tmp_path_factory):
 def demo(tmp_path_factory):
     root = tmp_path_factory.mktemp("data") / "demo"
     write_demo(root, per_family=3, scan_size=(320, 400))
+    return root
+
+
+@pytest.fixture(scope="session")
+def stored(tmp_path_factory):
+    """A folder for each format version, with what that release wrote."""
+    root = tmp_path_factory.mktemp("stored")
+    for archive in Path(__file__).parent.glob("stored/*.zip"):
+        shutil.unpack_archive(archive, root / archive.stem)
     return root
 
 

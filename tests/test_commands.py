@@ -12,6 +12,7 @@ import nbclient
 import nbformat
 import pytest
 import yaml
+from child import forked
 from conftest import command
 from pycocotools.coco import COCO
 
@@ -57,7 +58,7 @@ def test_predict_then_evaluate_repeats_the_runs_scores(run, tmp_path):
     [data] = run.parent.glob("cache/demo-*/demo")
     shutil.copy(run / "model.safetensors", tmp_path)
     shutil.copytree(data / "images", tmp_path / "湖 photos, 2")
-    done = command(
+    done = forked(
         "predict", "model.safetensors", "湖 photos, 2", "--out", "found", "--min-score", 0, cwd=tmp_path
     )
     assert done.returncode == 0, done.stderr
@@ -69,7 +70,7 @@ def test_predict_then_evaluate_repeats_the_runs_scores(run, tmp_path):
         assert row["image"] == coco.imgs[annotation["image_id"]]["file_name"]
         assert int(row["area_px"]) == coco.annToMask(annotation).sum()
     scores = json.loads(
-        command("evaluate", data / "test.json", "found/instances.json", "--json", cwd=tmp_path).stdout
+        forked("evaluate", data / "test.json", "found/instances.json", "--json", cwd=tmp_path).stdout
     )
     taxa, confusion = scores.pop("taxa"), scores.pop("confusion")
     assert sum(one["true_count"] for one in taxa.values()) == scores["true_count"]
@@ -79,7 +80,7 @@ def test_predict_then_evaluate_repeats_the_runs_scores(run, tmp_path):
 
 def test_predict_carries_on_past_a_bad_file(run, lake, tmp_path):
     (lake / "images/bad.png").write_bytes((lake / "images/val.png").read_bytes()[:3000])
-    done = command("predict", run / "model.safetensors", lake / "images", "--out", "found", cwd=tmp_path)
+    done = forked("predict", run / "model.safetensors", lake / "images", "--out", "found", cwd=tmp_path)
     assert done.returncode == 1 and re.fullmatch(r"Error: cannot read .*bad\.png.*\n", done.stderr)
     coco = COCO(tmp_path / "found/instances.json")
     assert [image["file_name"] for image in coco.imgs.values()] == ["test.png", "val.png"]
@@ -96,13 +97,13 @@ def test_predict_carries_on_past_a_bad_file(run, lake, tmp_path):
     ],
 )
 def test_an_error_is_one_line(tmp_path, arguments, line):
-    done = command(*arguments, cwd=tmp_path)
+    done = forked(*arguments, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (1, f"Error: {line}\n")
     assert not list(tmp_path.iterdir())
 
 
 def test_pcis_are_previewed_and_exported(smoke, tmp_path):
-    done = command("pcis", *smoke, "pci.rank=class", "--count", 3, "--out", "pcis", cwd=tmp_path)
+    done = forked("pcis", *smoke, "pci.rank=class", "--count", 3, "--out", "pcis", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     coco = COCO(tmp_path / "pcis/train.json")
     assert [category["name"] for category in coco.cats.values()] == [

@@ -1,9 +1,11 @@
 import json
 import shutil
+from itertools import islice
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from conftest import stroke
 
 from plankexp.data import crops
@@ -13,6 +15,10 @@ from plankexp.data.images import read_image, write_image
 from plankexp.data.taxonomy import Taxon, labels_at, read_taxonomy
 from plankexp.errors import InputError
 from plankexp.instances import Instance, Instances
+from plankexp.pci.datamodule import PciDataModule
+from plankexp.pci.painter import Batch
+from plankexp.runs.materials import Materials
+from plankexp.train import compose
 
 SIZE, WATER = (120, 160), 200
 # Each animal has a shade of its own, so that its pixels can be traced.
@@ -49,6 +55,27 @@ def test_cut_outs_hold_one_whole_animal_each(tmp_path):
     assert sorted(np.unique(one.pixels[one.mask]).tolist() for one in individuals) == [[10], [30]]
     for one in individuals:
         assert np.abs(one.pixels[~one.mask].astype(int) - WATER).max() <= 2
+
+
+def test_animals_that_touch_are_also_cut_out_together(tmp_path):
+    groups = load_dataset(annotated(tmp_path)).touching
+    assert [sorted(np.unique(group.pixels[group.whole.mask])) for group in groups] == [[10, 30], [70, 90]]
+    assert [len(group.members) for group in groups] == [2, 2]
+
+
+def test_annotated_photos_are_mixed_in_with_their_own_masks(tmp_path):
+    given = ["preset=smoke", f"data.root={annotated(tmp_path)}", "pci.photos=0.3", "pci.lsj=[0.8,1.2]"]
+    materials = Materials.gather(compose([*given, "tiling.sizes=[96,96]"]))
+    data = PciDataModule(materials.painter(), 0, photos=materials.photo_batches())
+    real = [one for one in islice(data.train_dataloader(), 40) if isinstance(one, Batch)]
+    assert len(real) == pytest.approx(12, abs=1)
+    for images, masks, _, valid in real:
+        dark, labelled = (
+            images[:, 0] < 0.7 * images[:, 0].flatten(1).median(1).values[:, None, None],
+            masks.any(1),
+        )
+        assert (dark & labelled).sum() > 0.8 * (dark | labelled).sum()
+        assert torch.equal(valid, masks.flatten(2).any(2))
 
 
 def test_backgrounds_hold_no_labelled_animal(tmp_path):
@@ -100,7 +127,7 @@ def test_individuals_are_held_out_when_the_table_names_each_file(lake):
 def test_a_duplicate_cannot_both_train_and_validate(tmp_path):
     annotated(tmp_path, photos=2)
     shutil.copy(tmp_path / "images/0.png", tmp_path / "images/1.png")
-    with pytest.raises(InputError, match=r"is in both train\.json and photos held out"):
+    with pytest.raises(InputError, match=r"is in both train and photos held out"):
         load_dataset(tmp_path)
 
 
@@ -162,12 +189,12 @@ FAULTS = {
     r"mask\.png is 5x4 but its crop": lambda root: write_mask(root, lambda alpha: alpha[:4, :5]),
     "the water must be 0": lambda root: write_mask(root, lambda alpha: 255 - alpha),
     "no crop of that name": lambda root: shutil.copy(first_crop(root), root / "individuals/x.mask.png"),
-    r"is 512x512 but test\.json says 400x320": lambda root: shutil.copy(
+    r"is 512x512 but is annotated as 400x320": lambda root: shutil.copy(
         next(root.glob("backgrounds/*")), root / "images/test.png"
     ),
     "not valid JSON": lambda root: (root / "val.json").write_text("{"),
     "is in both": lambda root: shutil.copy(root / "test.json", root / "train.json"),
-    r"is also in test\.json": lambda root: shutil.copy(root / "images/test.png", root / "backgrounds"),
+    r"is also in test": lambda root: shutil.copy(root / "images/test.png", root / "backgrounds"),
 }
 
 

@@ -88,6 +88,30 @@ def test_a_stack_is_not_cut_to_its_first_page(tmp_path):
         read_image(tmp_path / "a.tif")
 
 
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "TIFF"])
+def test_no_kind_of_file_is_cut_to_its_first_page(tmp_path, kind):
+    second = Image.fromarray(SCENE[:25] if kind == "TIFF" else ~SCENE)
+    Image.fromarray(SCENE).save(tmp_path / "a.png", kind, save_all=True, append_images=[second])
+    for read in (read_image, read_mask):
+        with pytest.raises(InputError, match="several pages"):
+            read(tmp_path / "a.png")
+
+
+def test_a_thumbnail_is_no_second_page(tmp_path):
+    Image.fromarray(SCENE).save(
+        tmp_path / "a.tif", save_all=True, append_images=[Image.fromarray(SCENE[::2, ::2])]
+    )
+    assert (read_image(tmp_path / "a.tif") == SCENE).all()
+
+
+def test_a_header_that_claims_too_many_pixels_is_refused_unread(tmp_path):
+    content = bytearray(cv2.imencode(".bmp", SCENE)[1])
+    content[18:26] = (60_000).to_bytes(4, "little") * 2
+    (tmp_path / "a.bmp").write_bytes(content)
+    with pytest.raises(InputError, match="too large"):
+        read_image(tmp_path / "a.bmp")
+
+
 def test_listing_skips_what_systems_leave_behind(tmp_path):
     for name in ("A.PNG", "._A.PNG", ".DS_Store", "Thumbs.db"):
         (tmp_path / name).touch()

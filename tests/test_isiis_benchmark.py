@@ -147,7 +147,7 @@ def test_annotated_crops_share_no_pixel_between_splits_and_are_labelled_where_th
     assert len(set.union(*(pixels for _, pixels in seen.values()))) == sum(
         len(pixels) for _, pixels in seen.values()
     )
-    batch = PhotoBatches(materials.dataset.training, (0.7, 0.9), materials.tiling, 0)(range(20))
+    batch = PhotoBatches(materials.dataset.training, [0], (0.7, 0.9), materials.tiling, 0)(range(20))
     blue, labelled = batch.images[:, 2] > 0.29, batch.masks.any(1)
     assert batch.valid.any(1).all() and (blue & labelled).sum() / (blue | labelled).sum() > 0.9
 

@@ -54,7 +54,7 @@ def test_a_finished_run_is_never_overwritten(smoke, lake):
     folder = job(*smoke)
     before = stamps(folder)
     assert job(*smoke) == job(*smoke, f"data.root={lake}") == folder
-    with pytest.raises(InputError, match="seed=0, not 1"):
+    with pytest.raises(InputError, match="seed=0; set that"):
         job(*smoke, "seed=1")
     next(lake.glob("backgrounds/*")).unlink()
     with pytest.raises(InputError, match="other data"):

@@ -2,14 +2,15 @@ import json
 
 import pytest
 import torch
+from conftest import command, dense
 from safetensors.torch import save_file
-from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from plankexp.errors import InputError
+from plankexp.inference.predictor import _pieces
 from plankexp.models.backbone import Backbone
 from plankexp.models.mae import MaskedAutoencoder
-from plankexp.models.seeded.queries import _ellipse, _monomials
+from plankexp.models.seeded.queries import _ellipse, _grid
 from plankexp.models.store import ModelCard, load_model, save_model, starting_segmenter
 from plankexp.runs.materials import Materials
 from plankexp.settings import BackboneSettings
@@ -52,7 +53,8 @@ def test_a_network_learns_two_squares(model):
     with torch.no_grad():
         found = network.eval().detect(images)[0]
     sure = found.scores > (0.9 if model == "maskrcnn" else 0.5)  # it is slow to lose its doubtful boxes
-    predicted = F.interpolate(found.logits[sure][None], 64, mode="bilinear")[0] > 0
+    pieces = _pieces(found, (0, 0, 64, 64), Tiling(64, 0, 64))
+    predicted = [torch.from_numpy(dense(one.seen, (64, 64))) for one, kept in zip(pieces, sure) if kept]
     assert sorted(found.labels[sure].tolist()) == labels[0, valid[0]].tolist()
     for mask, label in zip(predicted, found.labels[sure]):
         truth = masks[0, 2 * label]
@@ -97,27 +99,28 @@ def test_a_step_has_static_shapes_and_few_host_transfers(model, transfers, smoke
     autocast = torch.autocast
     monkeypatch.setattr(torch, "autocast", lambda _, **options: autocast("cpu", **options))
     with HostReads() as reads:
-        batch = painter(type(plan)(*(part.to("meta") for part in plan)))
+        batch = painter(type(plan)(*(part.to("meta") if torch.is_tensor(part) else part for part in plan)))
         sum(network.losses(*batch).values()).backward()
     assert reads.count == transfers
 
 
 def test_seeded_has_no_limit_on_objects():
     network, _ = tiny("seeded")
+    torch.nn.init.zeros_(network.outliner.correction.weight)
+    torch.nn.init.zeros_(network.outliner.correction.bias)
     with torch.no_grad():
         network.pixels.seeds.bias.fill_(5)
         network.queries.mask_heads[-1][-1].weight.zero_()
         network.queries.mask_heads[-1][-1].bias.zero_()[2:6] = torch.tensor(
             [9, 0, 0, 0.2]
         )  # a dot at each seed
-        [found] = network.eval().detect(torch.rand(1, 3, 384, 384))
+        [found] = network.eval().detect(torch.rand(1, 3, 320, 320))
     assert len(found.scores) > 300  # above any query limit here, and more than are decoded at once
-    assert found.logits.shape[1:] == (192, 192)
 
 
 def test_the_ellipse_equals_its_matrix_form():
     torch.manual_seed(0)
-    parameters, seed, grid = torch.randn(1, 1, 5), torch.randn(1, 1, 2), _monomials(8, 6, 4, "cpu")
+    parameters, seed, grid = torch.randn(1, 1, 5), torch.randn(1, 1, 2), _grid(8, 6, 4, "cpu")
     size, u, v = (3 * (parameters[0, 0, 2:] / 3).tanh()).tolist()
     shape = torch.tensor([[size + u, v], [v, size - u]]).matrix_exp()
     offsets = grid[:, 3:5] - seed[0] - parameters[0, :, :2]
@@ -176,6 +179,14 @@ def test_mae_is_blind_to_hidden_patches_and_scored_on_them_alone():
     assert len(errors) == 12
     assert torch.allclose(network.loss(result), torch.stack(errors).mean())
     assert torch.equal(network.pictures(result)[..., 128:], images)
+
+
+def test_offline_a_missing_backbone_says_how_to_supply_it(smoke, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    done = command("train", *smoke, "backbone.pretrained=true", "backbone.width=null", cwd=tmp_path)
+    assert done.returncode == 1 and "set backbone.weights to that file" in done.stderr
+    assert "Traceback" not in done.stderr and not (tmp_path / "run").exists()
 
 
 def test_a_backbone_loads_from_a_file(tmp_path):

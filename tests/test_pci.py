@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 import torch
 from pycocotools.coco import COCO
+from scipy.ndimage import distance_transform_edt, gaussian_filter
 from torch.utils.data import DataLoader
 
-from plankexp.data.cutouts import Individual
+from plankexp.data.cutouts import Group, Individual
 from plankexp.data.dataset import load_dataset
 from plankexp.data.stream import Stream
 from plankexp.data.taxonomy import Taxon
+from plankexp.instances import Instance, Instances
 from plankexp.pci.atlas import Atlas
 from plankexp.pci.export import export_coco
 from plankexp.pci.painter import Painter
@@ -57,31 +59,32 @@ def core(mask):
     return torch.from_numpy(cv2.erode(mask.numpy().view(np.uint8), np.ones((5, 5)), borderValue=0) > 0)
 
 
-@pytest.mark.parametrize("mirrored", [True, False])
-def test_atlas_warps_as_opencv_does(mirrored):
+@pytest.mark.parametrize("whole", [True, False])
+def test_atlas_warps_as_opencv_does(whole):
     rng = np.random.default_rng(0)
     pictures = [cv2.blur(rng.random((*size, 3), np.float32), (3, 3)) for size in ((20, 30), (41, 17), (9, 9))]
-    border = cv2.BORDER_REFLECT if mirrored else cv2.BORDER_CONSTANT
-    atlas = Atlas(pictures, (1, 1), mirrored)
+    border = cv2.BORDER_REFLECT if whole else cv2.BORDER_CONSTANT
+    atlas, pixels = Atlas(pictures, (1, 1)), torch.arange(48 * 48)
     for index, picture in enumerate(pictures):
-        matrix = cv2.getRotationMatrix2D((10, 10), rng.uniform(0, 360), 0.9)
-        view = atlas(torch.tensor([index]), torch.tensor(matrix[None]).float(), 48)[0].permute(1, 2, 0)
+        matrix = cv2.getRotationMatrix2D((10, 10), 180 * index if whole else rng.uniform(0, 360), 0.9)
+        chosen = torch.tensor([index]), torch.tensor(matrix[None]).float()
+        view = atlas(*chosen, 48) if whole else atlas.at(*chosen, 0 * pixels, pixels % 48, pixels // 48)
         matrix[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5  # OpenCV counts from pixel centres
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        assert (
-            np.abs(view.numpy() - cv2.warpAffine(picture, matrix, (48, 48), None, flags, border)).max() < 0.03
+        expected = cv2.warpAffine(
+            picture, matrix, (48, 48), None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, border
         )
+        assert np.abs(view.view(3, 48, 48).permute(1, 2, 0).numpy() - expected).max() < 0.03
 
 
 def test_shrinking_does_not_alias():
     stripes = np.tile(np.float32([0, 1])[None, :, None], (200, 100, 3))
-    view = Atlas([stripes], (0.1, 2), True)(torch.tensor([0]), torch.tensor([[[9.7, 0, 0], [0, 9.7, 0]]]), 16)
+    view = Atlas([stripes], (0.1, 2))(torch.tensor([0]), torch.tensor([[[9.7, 0, 0], [0, 9.7, 0]]]), 16)
     assert (view - 0.5).abs().max() < 0.05
 
 
 def test_plans_follow_the_paper():
     plan = painter().planner.batch(range(400))
-    used = plan.to_individual[:, :, 0, 2] > -1e5
+    used = plan.used
     assert set(used.sum(1).tolist()) == {6, 7, 8, 9, 10}
     assert 0 <= plan.blur.min() < 0.05 and 1.95 < plan.blur.max() < 2
     assert len(plan.to_background[:, :, :2].flatten(1).sign().unique(dim=0)) == 4
@@ -122,7 +125,10 @@ def test_opaque_labels_are_what_shows():
 def test_rotation_keeps_area_and_leaves_no_dark_fringe():
     batch = paint(painter(shades=(200, 200), count=(1, 1), scale=(1, 1)), range(30))
     assert torch.allclose(batch.images, torch.tensor(200 / 255), atol=1e-3)
-    assert batch.masks.sum((1, 2, 3)).median() == pytest.approx(400, abs=6)
+    areas = batch.masks.sum((1, 2, 3))
+    assert areas[areas == batch.masks[..., 1:-1, 1:-1].sum((1, 2, 3))].aminmax() == pytest.approx(
+        (400, 400), abs=8
+    )
 
 
 @pytest.mark.parametrize(
@@ -219,3 +225,76 @@ def test_distractors_are_pasted_but_not_labelled(paste):
     assert batch.masks.shape[1] == 1 and (batch.labels == 3).all()
     assert not (dark & ~batch.masks[:, 0]).any() and not (bright & batch.masks[:, 0]).any()
     assert bright.sum() > dark.sum() > 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_only_reachable_pixels_are_painted_and_none_is_left_out(seed):
+    one = painter(seed=seed, paste="translucent", lsj=(0.1, 2), touching=0.5, stretch=0.3, blur=False)
+    plan, pixels = one.planner.batch(range(4)), torch.arange(40 * 128**2)
+    views = plan.individual.flatten(), plan.to_individual.flatten(0, 1)
+    everywhere = one.sprites.at(*views, pixels // 128**2, pixels % 128, pixels // 128 % 128).view(
+        4, 4, 10, 128, 128
+    )
+    everywhere *= plan.used[..., None, None] & one._inside(plan.canvas)
+    masks, batch = everywhere[3] > 0.5, one(plan)
+    assert torch.equal(batch.masks, masks & (masks.sum((2, 3), keepdim=True) >= 4))
+    assert torch.allclose(batch.images[:, 0], 200 / 255 * (1 + everywhere[0]).prod(1), atol=1e-4)
+    assert sum(plan.slot_pixels) < 0.2 * len(pixels)
+
+
+def test_the_blur_is_a_gaussian():
+    noise = np.random.default_rng(0).integers(100, 255, (128, 128, 3), np.uint8)
+    blurred, sharp = (painter(background=noise, blur=blur) for blur in (True, False))
+    plan = blurred.planner.batch(range(3))
+    for found, water, sigma in zip(blurred._water(plan), sharp._water(plan), plan.blur.tolist()):
+        assert np.allclose(
+            found, gaussian_filter(water, sigma, mode="mirror", radius=5, axes=(1, 2)), atol=1e-4
+        )
+
+
+def needle():
+    mask = (
+        cv2.fillConvexPoly(np.zeros((20, 70), np.uint8), np.array([(5, 10), (35, 6), (65, 10), (35, 14)]), 1)
+        > 0
+    )
+    return Individual(np.where(mask[..., None], 60, 200).repeat(3, 2).astype(np.uint8), mask, Taxon("needle"))
+
+
+def whole_pairs(one):
+    masks = paint(one, range(120)).masks.numpy()
+    return [pair for pair in masks if pair.sum((1, 2)).min() > 50 and pair[:, 1:-1, 1:-1].sum() == pair.sum()]
+
+
+def test_animals_are_laid_side_by_side_and_end_to_end():
+    settings = PciSettings(
+        **PAPER | {"count": (2, 2), "paste": "translucent", "touching": 1, "scale": (1, 1)}
+    )
+    pairs = whole_pairs(Painter([needle()], [0], [WATER], settings, Tiling(256, 32, 256), 0))
+    assert max(distance_transform_edt(~first)[second].min() for first, second in pairs) < 6
+    assert np.median([(first & second).sum() / first.sum() for first, second in pairs]) < 0.1
+    apart = np.array(
+        [np.linalg.norm(np.subtract(*(np.argwhere(one).mean(0) for one in pair))) for pair in pairs]
+    )
+    assert (apart > 45).mean() > 0.4 and (apart < 30).mean() > 0.1  # a needle is 60 long
+
+
+@pytest.mark.parametrize("paste", ["opaque", "translucent"])
+def test_a_real_group_is_pasted_as_it_lay(paste):
+    members = [
+        Instance(10, 10, np.ones((10, 30), bool), label=5),
+        Instance(40, 12, np.ones((6, 20), bool), label=7),
+    ]
+    pixels = np.full((30, 70, 3), 200, np.uint8)
+    pixels[10:20, 10:40], pixels[12:18, 40:60] = 50, 100
+    group = Group(pixels, Instances.of((30, 70), members), [Taxon("a")] * 2)
+    settings = PciSettings(**PAPER | {"count": (2, 2), "paste": paste, "groups": 1, "scale": (1, 1)})
+    one = Painter([bar(40)], [0], [WATER], settings, Tiling(256, 32, 256), 0, (), [group])
+    for pair in whole_pairs(one):
+        assert np.linalg.norm(np.subtract(*(np.argwhere(mask).mean(0) for mask in pair))) == pytest.approx(
+            25, abs=0.7
+        )
+    batch = paint(one)
+    assert batch.labels.tolist() == [[5, 7]] * 8
+    for slot, shade in enumerate((50, 100)):
+        inside = torch.stack([core(mask) for mask in batch.masks[:, slot]])
+        assert (batch.images[:, 0][inside] * 255).median() == pytest.approx(shade, abs=1)

@@ -7,7 +7,7 @@ from transformers import Mask2FormerConfig
 from transformers.models.mask2former import modeling_mask2former as theirs
 
 from plankexp.models.plankformer import loss
-from plankexp.models.plankformer.pixels import deformable_sample
+from plankexp.models.plankformer.deformable import deformable_sample, plain_sample
 
 POINTS, CLASSES = 200, 4
 
@@ -85,10 +85,17 @@ def test_more_animals_than_queries():
     assert loss.assign(costs, torch.ones(1, 3, dtype=torch.bool)).tolist() == [[[-1, 0, 1]]]
 
 
-def test_deformable_attention_equals_transformers():
+@pytest.mark.parametrize("sample", [deformable_sample, plain_sample])
+def test_deformable_attention_and_its_gradients_equal_transformers(sample):
     torch.manual_seed(0)
     shapes = [(2, 3), (4, 6), (8, 12)]
-    values, weights = torch.randn(2, 126, 4, 8), torch.rand(2, 7, 4, 3, 4)
-    points = 1.2 * torch.rand(2, 7, 4, 3, 4, 2) - 0.1
-    expected = theirs.multi_scale_deformable_attention(values, shapes, points, weights)
-    torch.testing.assert_close(deformable_sample(values, shapes, points, weights), expected)
+    given = [torch.randn(2, 126, 4, 8), 1.6 * torch.rand(2, 7, 4, 3, 4, 2) - 0.3, torch.rand(2, 7, 4, 3, 4)]
+    values, points, weights = (one.requires_grad_() for one in given)
+    sides = [
+        one(values, shapes, points, weights) for one in (sample, theirs.multi_scale_deformable_attention)
+    ]
+    torch.testing.assert_close(*sides)
+    above = torch.randn_like(sides[0])
+    torch.testing.assert_close(
+        *(torch.autograd.grad(side, given, above) for side in sides), atol=1e-4, rtol=1e-4
+    )

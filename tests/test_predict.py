@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 import tifffile
 from conftest import DarkBlobs
+from PIL import Image
 from pycocotools.coco import COCO
 
 from plankexp.data.dataset import load_dataset
-from plankexp.data.images import write_image
+from plankexp.data.images import read_image, write_image
 from plankexp.ecology.ecotaxa import with_scale_bar
 from plankexp.errors import InputError
 from plankexp.files import exclusive
@@ -62,6 +63,36 @@ def table(path):
         return list(csv.DictReader(file))
 
 
+def test_one_scene_gives_one_count_however_it_is_saved(stored, tmp_path):
+    folder, pixels = tmp_path / "琵琶湖 2, June", read_image(stored / "2/lake/images/test.png")
+    grey, picture = pixels[..., 0], Image.fromarray(pixels)
+    (folder / "again").mkdir(parents=True)
+    for name in ("a.png", "again/a.png", "B.JPG", "c.bmp", "d.webp"):
+        picture.save(folder / name, quality=95)
+    picture.save(folder / "really a png.jpg", "PNG")
+    for mode in ("L", "LA", "RGBA", "P"):
+        picture.convert(mode, palette=Image.Palette.ADAPTIVE).save(folder / f"{mode}.png")
+    for orientation, undo in zip(range(2, 9), (0, 3, 1, 5, 2, 6, 4)):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        picture.transpose(undo).save(folder / f"turned {orientation}.jpeg", exif=exif, quality=95)
+    for bits in (12, 16):
+        cv2.imencode(".png", deep := (grey * ((2**bits - 1) / 255)).astype(np.uint16))[1].tofile(
+            folder / f"{bits}.png"
+        )
+        tifffile.imwrite(folder / f"{bits}.TIF", deep)
+    for name, value in {"compression": "lzw", "tile": (16, 16), "bigtiff": True, "ome": True}.items():
+        tifffile.imwrite(folder / f"ミジンコ {name}.tiff", pixels, **{name: value})
+    for junk in (".DS_Store", "._a.png", "Thumbs.db"):
+        (folder / junk).write_bytes(b"junk")
+    findings = predict(stored / "2/run/model.safetensors", [folder], tmp_path / "out")
+    assert not findings.failures and [one.total() for one in findings.counts.values()] == [4] * 25
+    places = np.array(
+        [(float(row["x_px"]), float(row["y_px"])) for row in table(tmp_path / "out/objects.csv")]
+    )
+    assert np.ptp(np.sort(places.reshape(25, 4, 2), axis=1), axis=0).max() < 1.5
+
+
 def test_objects_counts_and_concentrations(network, photos, tmp_path):
     (tmp_path / "s.csv").write_text(
         "image,sample,volume_ml,fraction\na,S,40,0.25\nb,S,40,0.25\nempty,T,5,1\n"
@@ -100,7 +131,7 @@ def test_a_stopped_job_resumes_and_a_changed_file_is_done_again(network, photos,
     each, network.tiles, network.stop_at = network.tiles // 3, 0, network.tiles - 1
     with pytest.raises(KeyboardInterrupt):
         predict("model", [photos], "out", ecotaxa=True)
-    assert [path.name for path in (tmp_path / "out").iterdir()] == [PROGRESS]
+    assert {path.name for path in (tmp_path / "out").iterdir()} <= {PROGRESS, ".lock"}
     network.tiles, network.stop_at = 0, None
     predict("model", [photos], "out")
     assert network.tiles == each
@@ -115,7 +146,7 @@ def test_a_stopped_job_resumes_and_a_changed_file_is_done_again(network, photos,
 
 def test_two_jobs_do_not_share_a_folder(network, photos, tmp_path):
     with (
-        exclusive(tmp_path / "out", tmp_path / "out" / PROGRESS),
+        exclusive(tmp_path / "out"),
         pytest.raises(InputError, match="another job"),
     ):
         predict("model", [photos], "out")

@@ -7,6 +7,7 @@ from itertools import combinations, product
 
 import pytest
 import torch
+from child import forked
 from conftest import command
 from safetensors.torch import load_file
 from wandb.proto.wandb_internal_pb2 import Record
@@ -52,7 +53,7 @@ def test_a_sweep_shares_its_pre_training_survives_a_failure_and_resumes(smoke, t
         assert records["exit"].exit.exit_code == (not (folder / "metrics.json").exists())
         ids.add(records["run"].run.run_id)
     assert len(ids) == 4
-    again = command(*sweep, "model.optim.lr=0.001,0.002", cwd=tmp_path)
+    again = forked(*sweep, "model.optim.lr=0.001,0.002", cwd=tmp_path)
     assert (again.returncode, again.stderr.count("already finished"), len(finished(tmp_path / "run"))) == (
         0,
         2,
@@ -101,13 +102,13 @@ def test_the_comparison_and_the_ablation_each_end_in_a_table(smoke, tmp_path):
         ),
         ("ablation", 6, "pci.rank", {"family", "order", "class"}),
     ]:
-        done = command("train", "-m", f"+experiment={name}", *without_out, cwd=tmp_path)
+        done = forked("train", "-m", f"+experiment={name}", *without_out, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
         if name == "ablation":
-            again = command("train", "+experiment=ablation", *without_out, "data.workers=1", cwd=tmp_path)
+            again = forked("train", "+experiment=ablation", *without_out, "wandb.project=other", cwd=tmp_path)
             assert again.stderr.count("already finished") == rows
         [folder] = tmp_path.glob(f"runs/{name}-*")
-        assert "demo (made data), test" in command("tables", folder, cwd=tmp_path).stdout
+        assert "demo (made data), test" in forked("tables", folder, cwd=tmp_path).stdout
         table = list(csv.DictReader((folder / "tables.csv").read_text().splitlines()))
         assert len(table) == rows and wanted <= {row[column] for row in table}
 

@@ -51,6 +51,19 @@ def test_a_rotifer_on_a_copepod_survives():
         assert_recovered([stroke(SIZE, [(40, 90), (200, 90)], 40), stroke(SIZE, [(x, 90), (x + 6, 92)], 6)])
 
 
+def test_a_fragment_loses_score_but_a_crossing_animal_and_a_rider_of_another_taxon_do_not():
+    strokes = [
+        ([(10, 50), (90, 50)], 14),
+        ([(12, 50), (30, 50)], 12),
+        ([(70, 10), (70, 90)], 8),
+        ([(50, 50), (52, 50)], 6),
+    ]
+    tile, described = (0, 0, 100, 100), [(0.9, 0), (0.8, 0), (0.7, 0), (0.6, 1)]
+    seen = [Instance.trimmed(stroke((100, 100), *one), 0, 0, *more) for one, more in zip(strokes, described)]
+    found = merge_pieces([Piece(one, tile) for one in seen], [tile], (100, 100), 2)
+    assert [one.score for one in found] == pytest.approx([0.9, 0.68, 0.6, 0.08], abs=0.01)
+
+
 def test_a_bent_animal_seen_as_two_arms_is_one():
     size, tiles = (100, 180), TILING.windows(100, 180)
     whole = stroke(size, [(150, 30), (40, 30), (40, 70), (150, 70)], 6)

@@ -1,10 +1,15 @@
 name: seeded
-width: 128
+width: 64
 layers: 2
 extra_seeds: 16
+outliner_width: 128
+looks: 2
+log_light: true
+vit_zoom: 0.5
 optim:
-  lr: 2e-3
-  backbone_lr_scale: 0.1
+  algorithm: muon
+  lr: 5e-3
+  backbone_lr_scale: 0.04
   weight_decay: 0.02
   betas: [0.9, 0.95]
   clip: 1.0

@@ -5,6 +5,7 @@ backbone:
 data:
   workers: 4
 pci:
+  lsj: [0.75, 1.35]
   batch_size: 16
 tiling:
   sizes: [448, 448]

@@ -11,7 +11,11 @@ data:
   workers: 8
 pci:
   paste: opaque
+  blur: true
   jitter: 0.0
+  touching: 0.0
+  groups: 0.0
+  stretch: 0.0
   fixed: 4800
   per_class: 10
   batch_size: 16

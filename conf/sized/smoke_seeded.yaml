@@ -1,3 +1,4 @@
 width: 32
 layers: 1
 extra_seeds: 4
+outliner_width: 32

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from enum import StrEnum
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from plankexp.errors import InputError, one_line_errors
-from plankexp.isiis import LINE_RATE
+from plankexp.linescan import LINE_RATE
 
 app = typer.Typer(
     help="Outline and count plankton in crowded images.",
@@ -146,20 +147,37 @@ def evaluate(
     figures: Annotated[
         Path | None, Option(help="For isiis: a folder for the paper's Figures 4 to 6.")
     ] = None,
+    report: Annotated[
+        Path | None,
+        Option(help="For coco: a new HTML page of the worst errors. It needs the truth's images."),
+    ] = None,
 ) -> None:
     """Score predictions: by mask AP and count error, or by the ISIIS paper's precision and recall."""
+    if protocol == Protocol.isiis and report:
+        raise InputError("--report is for --protocol coco")
     if protocol == Protocol.isiis:
         scores, text = _evaluate_isiis(truth, predictions, against or [], figures)
     elif against or figures:
         raise InputError("--against and --figures are for --protocol isiis")
     else:
-        from plankexp.evaluation.files import evaluate
-        from plankexp.evaluation.scores import describe
-        from plankexp.evaluation.taxa import describe_taxa
-
-        scores = evaluate(truth, predictions)
-        text = f"{describe(scores)}\n\n{describe_taxa(scores)}"
+        scores, text = _evaluate_coco(truth, predictions, report)
     print(json.dumps(scores, indent=2) if as_json else text)
+
+
+def _evaluate_coco(truth: Path, predictions: Path, report: Path | None) -> tuple[dict, str]:
+    from plankexp.evaluation.faults import describe_breakdown
+    from plankexp.evaluation.files import evaluate
+    from plankexp.evaluation.scores import describe
+    from plankexp.evaluation.taxa import describe_taxa
+
+    scores = evaluate(truth, predictions)
+    if report:
+        from plankexp.reports.errors import write_error_report
+
+        write_error_report(truth, predictions, report)
+    return scores, "\n\n".join(
+        [describe(scores), describe_breakdown(scores["errors"]), describe_taxa(scores)]
+    )
 
 
 def _evaluate_isiis(
@@ -182,8 +200,6 @@ def pcis(
     count: Annotated[int, Option(min=1, help="How many PCIs to write.")] = 16,
 ) -> None:
     """Preview the PCIs that a run would train on, and export them as COCO."""
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty; choose a new --out")
     from plankexp.runs.preview import export_pcis
     from plankexp.train import compose
 
@@ -213,5 +229,7 @@ def download(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot hold Japanese names
     with one_line_errors():
         app()

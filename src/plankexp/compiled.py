@@ -13,3 +13,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function) -> Function:
     return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def vectorised(function: Function) -> Function:
+    """Sums may be taken in any order, several terms at once."""
+    return cast(
+        Function,
+        njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")(function),
+    )

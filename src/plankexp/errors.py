@@ -17,6 +17,22 @@ def one_line_errors() -> Iterator[None]:
         yield
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit("Error: out of memory; close other programs, or give fewer or smaller images at a time")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch and OpenCV raise their general errors."""
+    signs = (
+        "out of memory",
+        "can't allocate memory",
+        "not enough memory",
+        "bad_alloc",
+        "Insufficient memory",
+    )
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
 def check_positive(option: str, value: float | None) -> None:

@@ -1,9 +1,10 @@
-"""Writing files so that a half-written one never passes for whole."""
+"""Reading files of bounded size, and writing files so that a half-written one never passes for whole."""
 
 import csv
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,18 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from plankexp.errors import InputError
+
+MAX_TEXT_BYTES = 2**31  # of a table or an annotation file, which is read whole
+LOCK = ".lock"
+
+
+def read_small(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is larger than {MAX_TEXT_BYTES >> 30} GiB; split it")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
 @contextmanager
@@ -22,15 +35,19 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # a full disk names no file
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
 
 @contextmanager
-def exclusive(folder: Path, lock_folder: Path | None = None) -> Iterator[None]:
+def exclusive(folder: Path) -> Iterator[None]:
     """Hold `folder` for this job alone, and clear away what a killed job left half-written there."""
-    (lock_folder or folder).mkdir(parents=True, exist_ok=True)
-    lock = FileLock((lock_folder or folder) / ".lock", timeout=0)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK, timeout=0)
     try:
         lock.acquire()
     except Timeout as error:
@@ -41,6 +58,26 @@ def exclusive(folder: Path, lock_folder: Path | None = None) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield a scratch folder. Once the block succeeds, what it holds of `names` replaces all of them.
+
+    No kill leaves old and new files side by side, and the first name is never absent once it has been there.
+    """
+    scratch = folder / ".staged"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        yield scratch
+        for name in names[1:]:
+            (folder / name).unlink(missing_ok=True)
+        for name in names:
+            if (scratch / name).exists():
+                (scratch / name).replace(folder / name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

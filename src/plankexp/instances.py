@@ -41,6 +41,11 @@ class Instance:
     def area(self) -> int:
         return int(np.count_nonzero(self.mask))
 
+    def clipped(self, size: tuple[int, int]) -> "Instance":
+        """What lies on an image of `size` (height, width)."""
+        window = intersect(self.box, (0, 0, size[1], size[0])) or (0, 0, 0, 0)
+        return Instance.trimmed(self.within(window), *window[:2], self.score, self.label, self.confidence)
+
     def within(self, window: Box) -> Mask:
         """The mask as seen through `window`, at the window's size."""
         view = np.zeros((window[3] - window[1], window[2] - window[0]), bool)
@@ -86,6 +91,19 @@ def intersect(first: Box, second: Box) -> Box | None:
     x0, y0 = max(first[0], second[0]), max(first[1], second[1])
     x1, y1 = min(first[2], second[2]), min(first[3], second[3])
     return (x0, y0, x1, y1) if x0 < x1 and y0 < y1 else None
+
+
+def shared_area(first: Instance, second: Instance) -> int:
+    window = intersect(first.box, second.box)
+    if not window:
+        return 0
+    return int(
+        np.count_nonzero(first.mask[slices(window, first.box)] & second.mask[slices(window, second.box)])
+    )
+
+
+def enclosing(boxes: NDArray[Any]) -> Box:
+    return (*boxes[:, :2].min(0).tolist(), *boxes[:, 2:].max(0).tolist())
 
 
 def grow(box: Box, margin: int, size: tuple[int, ...]) -> Box:

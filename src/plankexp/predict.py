@@ -10,12 +10,12 @@ from pathlib import Path
 from plankexp.allocator import keep_freed_memory
 from plankexp.data.images import list_images
 from plankexp.data.scans import open_scan
-from plankexp.ecology.results import INSTANCES, OUTPUTS, Results
 from plankexp.ecology.samples import Samples, read_samples
 from plankexp.errors import InputError, check_positive, check_share
-from plankexp.files import exclusive
+from plankexp.files import exclusive, staged
 from plankexp.inference.memory import RememberingPredictor
 from plankexp.progress import console, track
+from plankexp.reports.results import INSTANCES, OUTPUTS, Results
 
 PROGRESS = ".progress"
 
@@ -47,7 +47,11 @@ def predict(
     keep_freed_memory()
 
     failures = []
-    with exclusive(out, out / PROGRESS), Results(out, card, len(named), table, ecotaxa) as results:
+    with (
+        exclusive(out),
+        staged(out, OUTPUTS) as scratch,
+        Results(scratch, card, len(named), table, ecotaxa) as results,
+    ):
         for name, path in track(list(named.items()), "Segmenting"):
             stated = table.of_image[name].um_per_px if samples else None
             try:

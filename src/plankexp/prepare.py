@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from plankexp.allocator import keep_freed_memory
@@ -13,6 +14,7 @@ from plankexp.cutting.sources import Source, find_sources
 from plankexp.data import calibration
 from plankexp.data.calibration import Calibration
 from plankexp.data.images import camera_of, list_images
+from plankexp.data.table import folded
 from plankexp.data.taxonomy import HIERARCHY, RANKS, read_taxonomy
 from plankexp.errors import InputError, check_positive
 from plankexp.files import exclusive, write_csv
@@ -46,6 +48,8 @@ def prepare(
     known = _calibration(out, sources, photos, um_per_px)
     keep_freed_memory()
     with exclusive(out):
+        for scratch in chain(*(out.glob(f"{kind}/**/.*.part") for kind in kinds.KINDS)):
+            scratch.unlink()
         if known != Calibration():
             known.write(out / calibration.FILE)
         _add_taxonomy(out / "taxonomy.csv", sources)
@@ -86,7 +90,7 @@ def _add_taxonomy(path: Path, sources: Sequence[Source]) -> None:
         for source in sources
         if source.listed
         and (source.listed.lineage or source.listed.name != source.folder.name)
-        and source.folder.name.casefold() not in table
+        and folded(source.folder.name) not in table
     }
     if new:
         rows = [{"name": name, "taxon": taxon.name, **taxon.lineage} for name, taxon in (table | new).items()]

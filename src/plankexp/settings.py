@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from plankexp.errors import InputError
-from plankexp.tiling import SIZE_STEP
+from plankexp.tiling import MAX_SIDE, MAX_TILE, SIZE_STEP
 
 BATCH_PIXELS = 4 * 256**2
 
@@ -29,7 +29,7 @@ def _ordered(limits: tuple[float, float]) -> tuple[float, float]:
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Side = Annotated[int, Field(gt=0, le=4096, multiple_of=SIZE_STEP)]
+Side = Annotated[int, Field(gt=0, le=MAX_SIDE, multiple_of=SIZE_STEP)]
 Width = Annotated[int, Field(gt=0, multiple_of=32)]
 Factors = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ordered)]
 
@@ -59,6 +59,10 @@ class PciSettings(Section):
     lsj: Factors
     paste: Literal["opaque", "translucent"]
     jitter: Share
+    touching: Share = 0
+    groups: Share = 0
+    stretch: Share = 0
+    photos: Share = 0
     fixed: PositiveInt | None
     batch_size: PositiveInt | None
 
@@ -70,7 +74,7 @@ class PciSettings(Section):
 class TilingSettings(Section):
     sizes: Annotated[tuple[Side, Side], AfterValidator(_ordered)]
     min_thickness: PositiveFloat
-    tile: Annotated[int, Field(ge=16)] | None
+    tile: Annotated[int, Field(ge=16, le=MAX_TILE)] | None
     overlap: Annotated[int, Field(ge=8)] | None
 
     @model_validator(mode="after")
@@ -117,7 +121,7 @@ class ResNetSettings(Section):
 
 
 class OptimSettings(Section):
-    algorithm: Literal["adamw", "sgd"] = "adamw"
+    algorithm: Literal["adamw", "sgd", "muon"] = "adamw"
     lr: PositiveFloat
     backbone_lr_scale: NonNegativeFloat = 1
     weight_decay: NonNegativeFloat
@@ -132,6 +136,10 @@ class SeededSettings(Section):
     width: Width
     layers: PositiveInt
     extra_seeds: PositiveInt
+    outliner_width: Width | None = None
+    looks: Annotated[int, Field(ge=1, le=8)] = 1
+    log_light: bool = False
+    vit_zoom: Annotated[float, Field(ge=0.25, le=1)] = 1
     optim: OptimSettings
 
 

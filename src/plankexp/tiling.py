@@ -9,6 +9,7 @@ import numpy as np
 from plankexp.instances import Box
 
 SIZE_STEP = 32  # the coarsest stride of any network
+MAX_SIDE, MAX_TILE = 4096, 32_768  # pixels, as the network sees a tile and in the photo
 
 
 @dataclass(frozen=True)

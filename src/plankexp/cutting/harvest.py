@@ -43,7 +43,7 @@ def harvest_backgrounds(scans: Sequence[Path], ledger: Ledger, known: Calibratio
             windows += _windows(path, ledger, known, ceil(MAX_WINDOWS / len(chosen)))
         except InputError as error:
             failures.append(str(error))
-    if not scans and not list_images(ledger.root / BACKGROUNDS):
+    if not scans and (ledger.unfinished == BACKGROUNDS or not list_images(ledger.root / BACKGROUNDS)):
         windows = [window for window in _around_crops(ledger.root) if window.source not in ledger.done]
     if windows:
         _save_cleared(windows, ledger, steps)
@@ -102,7 +102,8 @@ def _save_cleared(windows: Sequence[Window], ledger: Ledger, steps: int) -> None
     if not individuals:
         console.print("No backgrounds yet, as no cut was accepted: correct some, and run prepare again")
         return
+    ledger.begin(BACKGROUNDS)
     cleared = clear_of_animals([window.pixels for window in windows], individuals, distractors, steps)
     for window, pixels in zip(windows, cleared):
-        if window.source not in ledger.done:
-            ledger.save(window.source, BACKGROUNDS, PurePosixPath(window.name), pixels)
+        ledger.save(window.source, BACKGROUNDS, PurePosixPath(window.name), pixels)
+    ledger.finish(BACKGROUNDS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,8 @@ def cut_individuals(
             continue
         if key not in ledger.done:
             pending[source] = key
+    if not pending:
+        return failures
     first = {}
     for source in track(
         taking_turns(list(pending), lambda one: str(one.folder))[:MAX_EXAMPLES], "First cuts"
@@ -55,8 +58,10 @@ def cut_individuals(
             first[source] = _rough(source, camera)
     qualities = [rough.quality for rough in first.values() if rough.quality is not None]
     usual = float(np.median(qualities or [0]))
-    refiner = _train(first, usual, ledger, steps) if qualities else None
-    for source, key in track(list(pending.items()), "Cutting"):
+    held = taking_turns(list_images(ledger.root / INDIVIDUALS), lambda one: str(one.parent))
+    earlier = ledger.begin(INDIVIDUALS, held[:MAX_EXAMPLES]) if first else []
+    refiner = _train(first, usual, earlier, steps) if qualities else None
+    for source, key in track([one for one in pending.items() if not ledger.has_saved(one[1])], "Cutting"):
         try:
             rough = first.pop(source, None) or _rough(source, camera)
         except InputError as error:
@@ -67,6 +72,7 @@ def cut_individuals(
         kind = DOUBTFUL if doubt else DISTRACTORS if source.is_distractor else INDIVIDUALS
         cut = np.dstack([rough.pixels, mask * np.uint8(255)])
         ledger.save(key, kind, source.folder / source.path.stem, cut, doubt)
+    ledger.finish(INDIVIDUALS)
     return failures
 
 
@@ -79,12 +85,13 @@ def _rough(source: Source, camera: Camera | None) -> Rough:
     return Rough(pixels, *classical_cut(pixels))
 
 
-def _train(first: dict[Source, Rough], usual_quality: float, ledger: Ledger, steps: int) -> Refiner | None:
+def _train(
+    first: dict[Source, Rough], usual_quality: float, earlier: Sequence[Path], steps: int
+) -> Refiner | None:
     """On the user's masks, what the dataset already holds, and the better half of the classical cuts."""
     bar = max(MIN_QUALITY, usual_quality)
     cuts = [(pixels, mask, quality is None or quality >= bar) for pixels, mask, quality in first.values()]
-    earlier = taking_turns(list_images(ledger.root / INDIVIDUALS), lambda one: str(one.parent))
-    for path in earlier[:MAX_EXAMPLES]:
+    for path in earlier:
         pixels, kept = read_masked(path)
         cuts += [] if kept is None else [(pixels, kept, True)]
     examples = [

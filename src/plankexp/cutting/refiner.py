@@ -18,7 +18,7 @@ from plankexp.cutting.unet import Lesson, SmallUnet
 from plankexp.data.cutouts import Individual, dilate, erase
 from plankexp.data.images import Image, resize
 from plankexp.instances import Instance, Mask
-from plankexp.pci.sprites import translucent_sprite, water_behind
+from plankexp.pci.sprites import contrast_of, water_behind
 from plankexp.progress import track
 
 SIDES, THICKNESS = (160, 384), 9  # a crop is seen at a side within these, its animal about this thick
@@ -60,7 +60,9 @@ class Refiner:
         ]
         self.sprites = [
             (
-                translucent_sprite(one, water_behind(one, np.median(one.pixels, axis=(0, 1)))),
+                np.dstack(
+                    [contrast_of(one, water_behind(one, np.median(one.pixels, axis=(0, 1)))), one.mask]
+                ),
                 Pose.of(one.mask),
             )
             for one in good

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from plankexp.data.coco import write_coco
-from plankexp.data.dataset import Photo
 from plankexp.data.images import write_image
+from plankexp.data.splits import TRAIN, VALIDATION, Photo
 from plankexp.data.taxonomy import UNNAMED
 from plankexp.errors import InputError
 from plankexp.instances import Box, Instance, Instances, intersect, overlapping_pairs, slices
@@ -35,22 +35,22 @@ def write_annotated_crops(splits: Mapping[str, Sequence[Photo]], side: int, fold
         name: [
             group
             for number, photo in enumerate(track(photos, "Cropping"))
-            for group in _groups(photo, side, folder / "images", f"{Path(name).stem}_{number}")
+            for group in _groups(photo, side, folder / "images", f"{name}_{number}")
         ]
         for name, photos in splits.items()
     }
     missing = [
-        f"{role}.json" for role in ("val", "test") if not any(name.startswith(role) for name in splits)
+        role for role in (VALIDATION, "test") if not any(name.lower().startswith(role) for name in splits)
     ]
-    shares = {"train.json": 1 - HELD_OUT * len(missing)} | dict.fromkeys(missing, HELD_OUT)
-    groups |= stratified(groups.get("train.json", []), shares)
+    shares = {TRAIN: 1 - HELD_OUT * len(missing)} | dict.fromkeys(missing, HELD_OUT)
+    groups |= stratified(groups.get(TRAIN, []), shares)
     for name, chosen in groups.items():
         if not chosen:
             raise InputError(
                 f"data.annotated_crops: too few organisms of {AREAS[0]} to {AREAS[1]} pixels lie "
-                f"far enough apart to fill {name}"
+                f"far enough apart to fill {name}.json"
             )
-        write_coco(folder / name, (crop[:2] for group in chosen for crop in group), [UNNAMED])
+        write_coco(folder / f"{name}.json", (crop[:2] for group in chosen for crop in group), [UNNAMED])
 
 
 def stratified(groups: Sequence[Group], shares: Mapping[str, float]) -> dict[str, list[Group]]:

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from plankexp.data import rle
 from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
-from plankexp.files import write_json
+from plankexp.files import read_small, write_json
 from plankexp.instances import Instance, Instances
+
+MAX_OBJECTS = 5_000_000  # in a file
 
 
 class Annotation(NamedTuple):
@@ -32,6 +35,10 @@ class CocoImage:
     size: tuple[int, int]  # height, width
     annotations: list[Annotation] = field(default_factory=list)
     um_per_px: float | None = None
+    path: Path | None = None  # of its pixels, once they have been found
+
+    def __post_init__(self) -> None:
+        self.name = normalize("NFC", self.name)
 
     @classmethod
     def of(cls, name: str, found: Instances) -> "CocoImage":
@@ -54,15 +61,31 @@ class CocoFile:
     images: dict[Any, CocoImage]  # by the file's own image ids
     categories: list[dict[str, Any]]
     info: dict[str, Any]
+    files: list[Path]  # that it was read from
+
+    def write(self, path: Path) -> None:
+        """All that scoring needs."""
+        images: list[dict[str, Any]] = []
+        annotations: list[dict[str, Any]] = []
+        for number, image in enumerate(self.images.values(), 1):
+            images.append(_image_entry(number, image.name, image.size))
+            for one in image.annotations:
+                entry = {"image_id": number, "category_id": one.label + 1, "segmentation": one.mask}
+                stated = {"area": one.area or rle.area(one.mask), "bbox": rle.boxes([one.mask])[0].tolist()}
+                annotations.append({"id": len(annotations) + 1, **entry, **stated, "iscrowd": int(one.crowd)})
+        categories = [{**entry, "id": label} for label, entry in enumerate(self.categories, 1)]
+        write_json(path, {"images": images, "categories": categories, "annotations": annotations})
+
+
+def _image_entry(number: int, name: str, size: tuple[int, int]) -> dict[str, Any]:
+    return {"id": number, "file_name": name, "height": size[0], "width": size[1]}
 
 
 def read_coco(path: Path, results_for: CocoFile | None = None, boxes: bool = False) -> CocoFile:
     """Read a COCO file. With `results_for`, also a bare list of results that uses that file's image ids."""
     try:
-        content = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except ValueError as error:
+        content = json.loads(read_small(path))
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from error
     try:
         if isinstance(content, list) and results_for:
@@ -75,7 +98,7 @@ def read_coco(path: Path, results_for: CocoFile | None = None, boxes: bool = Fal
         return _annotate(path, _images(path, content["images"]), content, boxes)
     except KeyError as error:
         raise InputError(f"{path} is not a COCO file: {error} is missing") from error
-    except (TypeError, ValueError, AttributeError) as error:
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is not a COCO file: {error}") from error
 
 
@@ -88,6 +111,8 @@ def _images(path: Path, entries: list[dict[str, Any]]) -> dict[Any, CocoImage]:
             raise InputError(f"{path} lists image {name} or its id {entry['id']} twice")
         names.add(name)
         size, scale = (int(entry["height"]), int(entry["width"])), _number(entry, "um_per_px", 0)
+        if min(size) < 1 or size[0] * size[1] > rle.MAX_PIXELS:
+            raise InputError(f"{path}: {name} must have from 1 to {rle.MAX_PIXELS:,} pixels")
         images[str(entry["id"])] = CocoImage(name, size, um_per_px=scale if scale > 0 else None)
     return images
 
@@ -107,9 +132,16 @@ def _box(entry: dict[str, Any], size: tuple[int, int]) -> Sequence[float]:
     return x, y, x + width, y + height
 
 
+def _is_crowd(entry: dict[str, Any]) -> bool:
+    """CVAT, known by its `occluded` attribute, sets iscrowd on every animal that was painted as a mask."""
+    return bool(int(entry.get("iscrowd") or 0)) and "occluded" not in (entry.get("attributes") or {})
+
+
 def _annotate(path: Path, images: dict[Any, CocoImage], content: dict[str, Any], boxes: bool) -> CocoFile:
     categories = [{"name": str(entry["id"]), **entry} for entry in content.get("categories", [])]
     labels = {str(entry["id"]): label for label, entry in enumerate(categories)}
+    if len(content["annotations"]) > MAX_OBJECTS:
+        raise InputError(f"{path} has more than {MAX_OBJECTS:,} objects; split it")
     for position, entry in enumerate(content["annotations"], 1):
         where = f"{path}: annotation {entry.get('id', position)}"
         image = images.get(str(entry["image_id"]))
@@ -124,10 +156,12 @@ def _annotate(path: Path, images: dict[Any, CocoImage], content: dict[str, Any],
             raise InputError(f"{where} of {image.name}: {error}") from error
         label = labels.get(str(entry.get("category_id")), 0)
         score, confidence = _number(entry, "score", 1), _number(entry, "taxon_confidence", 1)
-        crowd, area = bool(int(entry.get("iscrowd") or 0)), _number(entry, "area", 0) or None
+        crowd, area = _is_crowd(entry), _number(entry, "area", 0) or None
         image.annotations.append(Annotation(mask, label, score, crowd, area, confidence, box))
     info = content.get("info")
-    return CocoFile(images, categories or [{"name": "object"}], info if isinstance(info, dict) else {})
+    return CocoFile(
+        images, categories or [{"name": "object"}], info if isinstance(info, dict) else {}, [path]
+    )
 
 
 def annotation(item: Instance, size: tuple[int, int], image_id: int, outline: Any = None) -> dict[str, Any]:
@@ -162,12 +196,7 @@ class CocoWriter:
         um_per_px: float | None = None,
     ) -> None:
         """Without `outlines`, each object's polygons, masks are stored as compressed RLE."""
-        image = {
-            "id": len(self.images) + 1,
-            "file_name": name,
-            "height": found.size[0],
-            "width": found.size[1],
-        }
+        image = _image_entry(len(self.images) + 1, name, found.size)
         self.images.append(image | ({"um_per_px": um_per_px} if um_per_px else {}))
         for index, item in enumerate(found):
             entry = annotation(item, found.size, len(self.images), outlines[index] if outlines else None)

@@ -20,6 +20,7 @@ from plankexp.data.images import (
     read_raw,
     resize,
 )
+from plankexp.data.table import folded
 from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
 from plankexp.instances import Instance, Mask, grow, slices
@@ -131,7 +132,7 @@ def check_mask(path: Path, mask: Mask, shape: tuple[int, ...]) -> None:
 
 def listed_taxon(relative: Path, table: Mapping[str, Taxon]) -> Taxon | None:
     keys = (relative.as_posix(), relative.name, relative.stem, *reversed(relative.parent.parts))
-    return next((table[key.casefold()] for key in keys if key.casefold() in table), None)
+    return next((table[key] for key in map(folded, keys) if key in table), None)
 
 
 def _taxon(relative: Path, table: Mapping[str, Taxon]) -> Taxon:

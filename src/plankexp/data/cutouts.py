@@ -1,17 +1,30 @@
 """Individuals and backgrounds, from crops with masks or from annotated community images."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from plankexp.data.images import Image
 from plankexp.data.taxonomy import Taxon
-from plankexp.instances import Box, Instance, Instances, Mask, grow, overlapping_pairs, slices
+from plankexp.instances import (
+    Box,
+    Instance,
+    Instances,
+    Mask,
+    enclosing,
+    grow,
+    overlapping_pairs,
+    shared_area,
+    slices,
+)
 
 MAX_SHARED = 0.05  # of an animal's area; beyond this its cut-out would show another animal's body
+TOUCH_PX = 2  # outlines this close touch
+MAX_GROUP = 5  # animals; a larger clump would fill a PCI by itself
 BORDER_PX = 1  # annotation tools stop outlines up to a pixel short of the border
 
 
@@ -31,6 +44,20 @@ class Individual:
     def length(self) -> float:
         """Pixels across the smallest circle around the animal."""
         return 2 * cv2.minEnclosingCircle(cv2.findNonZero(self.mask.view(np.uint8)))[1] + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A crop of animals that touch, as they lay in the photo. Their masks are placed on `pixels`."""
+
+    pixels: Image
+    members: Instances
+    taxa: Sequence[Taxon]  # of each member
+
+    @property
+    def whole(self) -> Individual:
+        window = (0, 0, self.pixels.shape[1], len(self.pixels))
+        return Individual(self.pixels, np.any([one.within(window) for one in self.members], 0), self.taxa[0])
 
 
 def thickness(mask: Mask) -> float:
@@ -96,31 +123,61 @@ def touches_border(box: Box, size: tuple[int, int]) -> bool:
     return min(box[0], box[1], size[1] - box[2], size[0] - box[3]) <= BORDER_PX
 
 
-def cut_out(
-    image: Image, water: Image, animals: Instances, crowds: Instances, taxa: Sequence[Taxon]
-) -> list[tuple[Individual, bool]]:
-    """Each animal clear of the border, its neighbours painted over with `water`, and whether it is clean.
+def touching_pairs(objects: Sequence[Instance]) -> Iterator[tuple[int, int]]:
+    @cache
+    def widened(index: int) -> Instance:
+        one = objects[index]
+        return Instance(one.x - TOUCH_PX, one.y - TOUCH_PX, dilate(np.pad(one.mask, TOUCH_PX), TOUCH_PX))
 
-    A clean animal shares next to none of its own pixels with another.
-    """
-    everything = Instances(animals.size, animals.objects + crowds.objects)
-    halos = [halo_width(thickness(item.mask)) for item in everything]
-    windows = [grow(item.box, 2 * halo, image.shape) for item, halo in zip(everything, halos)]
-    neighbours: list[list[int]] = [[] for _ in everything]
-    for i, j in overlapping_pairs(np.array(windows).reshape(-1, 4)):
-        neighbours[i].append(j)
-        neighbours[j].append(i)
-    cuts = []
-    for animal, window, nearby in zip(animals, windows, neighbours):
-        if touches_border(animal.box, animals.size):
-            continue
-        mask, pixels = animal.within(window), image[slices(window)].copy()
-        shared = np.zeros_like(mask)
-        for index in nearby:
-            other = everything[index].within(window)
+    boxes = np.array([one.box for one in objects]).reshape(-1, 4) + np.array([0, 0, TOUCH_PX, TOUCH_PX])
+    return ((i, j) for i, j in overlapping_pairs(boxes) if shared_area(widened(i), objects[j]))
+
+
+class Cutter:
+    """Cuts animals out of an annotated photo. Their neighbours are painted over with `water`."""
+
+    def __init__(
+        self, image: Image, water: Image, animals: Instances, crowds: Instances, taxa: Sequence[Taxon]
+    ) -> None:
+        self.image, self.water, self.animals, self.taxa = image, water, animals, taxa
+        self.everything = animals.objects + crowds.objects
+        self.halos = [halo_width(thickness(item.mask)) for item in self.everything]
+        self.windows = np.array(
+            [grow(item.box, 2 * halo, image.shape) for item, halo in zip(self.everything, self.halos)]
+        ).reshape(-1, 4)
+        self.neighbours: list[set[int]] = [set() for _ in self.everything]
+        for i, j in overlapping_pairs(self.windows):
+            self.neighbours[i].add(j)
+            self.neighbours[j].add(i)
+
+    def individuals(self) -> Iterator[tuple[Individual, bool]]:
+        """Each animal clear of the border, and whether it is clean: next to no pixel of it is another's."""
+        for index, animal in enumerate(self.animals):
+            if not touches_border(animal.box, self.animals.size):
+                _, pixels, mask, clean = self._cut([index])
+                yield Individual(pixels, mask, self.taxa[animal.label]), clean
+
+    def groups(self) -> Iterator[Group]:
+        """Animals that touch. One cut by the border stays, as its joint with the next is still real."""
+        linked = DisjointSet(range(len(self.everything)))
+        for pair in touching_pairs(self.everything):
+            linked.merge(*pair)
+        for indices in map(sorted, linked.subsets()):
+            if 1 < len(indices) <= MAX_GROUP and indices[-1] < len(self.animals):
+                window, pixels, *_ = self._cut(indices)
+                members = [self.animals[index] for index in indices]
+                placed = (replace(one, x=one.x - window[0], y=one.y - window[1]) for one in members)
+                yield Group(
+                    pixels, Instances.of(pixels.shape, placed), [self.taxa[one.label] for one in members]
+                )
+
+    def _cut(self, indices: Sequence[int]) -> tuple[Box, Image, Mask, bool]:
+        window = enclosing(self.windows[indices])
+        mask = np.any([self.everything[index].within(window) for index in indices], axis=0)
+        pixels, shared = self.image[slices(window)].copy(), np.zeros_like(mask)
+        for index in set().union(*(self.neighbours[index] for index in indices)).difference(indices):
+            other = self.everything[index].within(window)
             shared |= other & mask
-            covered = other | (dilate(other, halos[index]) & ~dilate(mask, 1))
-            pixels[covered & ~mask] = water[slices(window)][covered & ~mask]
-        clean = shared.sum() <= MAX_SHARED * mask.sum()
-        cuts.append((Individual(pixels, mask, taxa[animal.label]), bool(clean)))
-    return cuts
+            covered = (other | (dilate(other, self.halos[index]) & ~dilate(mask, 1))) & ~mask
+            pixels[covered] = self.water[slices(window)][covered]
+        return window, pixels, mask, bool(shared.sum() <= MAX_SHARED * mask.sum())

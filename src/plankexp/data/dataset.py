@@ -1,6 +1,5 @@
 """A dataset folder, checked and split into what trains, what validates and what tests."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -9,14 +8,26 @@ from typing import TypeVar
 
 import numpy as np
 
-from plankexp.data import calibration, frepj, rle
+from plankexp.data import calibration, frepj
 from plankexp.data.calibration import Calibration
-from plankexp.data.coco import CocoImage, read_coco
+from plankexp.data.coco import CocoFile
 from plankexp.data.crops import Crop, CropFolder, read_crops
-from plankexp.data.cutouts import Individual, cut_out, erase
+from plankexp.data.cutouts import Cutter, Group, Individual, erase
 from plankexp.data.depth import Camera
-from plankexp.data.images import Image, as_image, camera_of, list_images, read_image
+from plankexp.data.images import Image, camera_of, list_images, read_image
 from plankexp.data.scans import tagged_pixel_size
+from plankexp.data.splits import (
+    TRAIN,
+    VALIDATION,
+    Photo,
+    check_photos,
+    files_of,
+    is_test,
+    photos_of,
+    pixel_hash,
+    read_splits,
+)
+from plankexp.data.table import folded
 from plankexp.data.taxonomy import RANKS, Taxon, read_taxonomy
 from plankexp.errors import InputError
 from plankexp.files import digest, digest_file
@@ -29,18 +40,6 @@ HELD_OUT_SHARE = 0.2
 HELD_OUT_PHOTOS = "photos held out of train.json"
 
 
-@dataclass(frozen=True)
-class Photo:
-    """A community image and its true outlines. One from a file is read anew each time, as scans are large."""
-
-    source: Path | Image
-    truth: CocoImage
-    camera: Camera | None = None
-
-    def read(self) -> Image:
-        return as_image(self.source, self.camera)
-
-
 @dataclass
 class Dataset:
     name: str
@@ -49,15 +48,17 @@ class Dataset:
     camera: Camera | None = None
     um_per_px: float | None = None
     individuals: list[Individual] = field(default_factory=list)  # pasted
+    touching: list[Group] = field(default_factory=list)  # pasted whole
     distractors: list[Individual] = field(default_factory=list)  # pasted without a label
     crops: list[Crop] = field(default_factory=list)  # pre-trained on; those of `individuals` first
     backgrounds: list[Image] = field(default_factory=list)
     training: list[Photo] = field(default_factory=list)
+    training_taxa: list[Taxon] = field(default_factory=list)  # by the labels of those photos
     validation: list[Photo] = field(default_factory=list)
     held_out: list[Individual] = field(default_factory=list)  # for validation PCIs, where photos are lacking
     validation_origin: str = "val.json"
     tests: dict[str, list[Photo]] = field(default_factory=dict)
-    test_files: dict[str, Path] = field(default_factory=dict)
+    test_truths: dict[str, CocoFile] = field(default_factory=dict)
 
 
 def load_dataset(
@@ -68,23 +69,24 @@ def load_dataset(
     if frepj.FOLDER in entries:
         entries.setdefault("individuals", entries[frepj.FOLDER])
     table = read_taxonomy(entries["taxonomy.csv"]) if "taxonomy.csv" in entries else {}
-    splits, categories = _read_splits(entries)
+    listed = read_splits(root)
+    splits = {name: photos_of(coco) for name, coco in listed.items()}
     folders = [list_images(entries[name]) for name in FOLDERS if name in entries]
-    used = [entries[name] for name in (*splits, "taxonomy.csv", calibration.FILE) if name in entries]
-    used += chain(*folders, *map(_files, splits.values()))
-    dataset = Dataset(root.resolve().name, "made.txt" in entries, _fingerprint(root, used, groups))
+    used = [entries[name] for name in ("taxonomy.csv", calibration.FILE) if name in entries]
+    fingerprint = _fingerprint(root, listed, [*used, *chain(*folders)], groups)
+    dataset = Dataset(root.resolve().name, "made.txt" in entries, fingerprint)
 
-    train = splits.setdefault("train.json", [])
-    if "val.json" not in splits and sum(bool(photo.truth.annotations) for photo in train) > 1:
-        splits["train.json"], splits[HELD_OUT_PHOTOS] = _hold_out_photos(train)
+    train = splits.setdefault(TRAIN, [])
+    if VALIDATION not in splits and sum(bool(photo.truth.annotations) for photo in train) > 1:
+        splits[TRAIN], splits[HELD_OUT_PHOTOS] = _hold_out_photos(train)
         dataset.validation_origin = HELD_OUT_PHOTOS
     known = Calibration.read(entries.get(calibration.FILE, root / calibration.FILE))
-    dataset.camera = camera = known.camera or camera_of([*folders, _files(splits["train.json"])])
-    splits = {name: [replace(photo, camera=camera) for photo in photos] for name, photos in splits.items()}
-    owners = _check_photos(splits)
-    train, dataset.validation = splits["train.json"], splits.get(dataset.validation_origin, [])
-    dataset.test_files = {entries[name].stem: entries[name] for name in splits if name.startswith("test")}
-    dataset.tests = {name: splits[path.name.lower()] for name, path in dataset.test_files.items()}
+    dataset.camera = camera = known.camera or camera_of([*folders, files_of(splits[TRAIN])])
+    splits = _with_camera(splits, camera)
+    owners = check_photos(splits)
+    train, dataset.validation = splits[TRAIN], splits.get(VALIDATION, splits.get(HELD_OUT_PHOTOS, []))
+    dataset.test_truths = {name: coco for name, coco in listed.items() if is_test(name)}
+    dataset.tests = {name: splits[name] for name in dataset.test_truths}
 
     folder = entries.get("individuals")
     crops = read_crops(folder, table, groups, magnification, camera) if folder else CropFolder()
@@ -96,8 +98,9 @@ def load_dataset(
     dataset.um_per_px = known.um_per_px or _pixel_size(entries, [*train, *dataset.validation])
     if "backgrounds" in entries:
         dataset.backgrounds = _read_backgrounds(entries["backgrounds"], camera, owners)
-    taxa = [table.get(str(one["name"]).casefold()) or Taxon.of(str(one["name"]), one) for one in categories]
-    dataset.training = train
+    categories = listed[TRAIN].categories if TRAIN in listed else []
+    taxa = [table.get(folded(str(one["name"]))) or Taxon.of(str(one["name"]), one) for one in categories]
+    dataset.training, dataset.training_taxa = train, taxa
     _harvest(dataset, taxa, groups, pasted)
     for group in groups:
         if not any(crop.taxon.is_in([group]) for crop in dataset.crops):
@@ -117,17 +120,14 @@ def load_dataset(
 
 
 def annotated_photos(root: Path) -> tuple[dict[str, list[Photo]], str]:
-    """The checked photos of each COCO file as they stand, and their fingerprint."""
-    entries = _entries(root)
-    splits, _ = _read_splits(entries)
-    if "train.json" not in splits:
+    """The checked photos of each split as they stand, and their fingerprint."""
+    listed = read_splits(root) if _entries(root) else {}
+    if TRAIN not in listed:
         raise InputError(f"{root} has no train.json")
-    camera = camera_of([_files(splits["train.json"])])
-    splits = {name: [replace(photo, camera=camera) for photo in photos] for name, photos in splits.items()}
-    _check_photos(splits)
-    return splits, _fingerprint(
-        root, [*map(entries.__getitem__, splits), *chain(*map(_files, splits.values()))], ()
-    )
+    splits = {name: photos_of(coco) for name, coco in listed.items()}
+    splits = _with_camera(splits, camera_of([files_of(splits[TRAIN])]))
+    check_photos(splits)
+    return splits, _fingerprint(root, listed, [], ())
 
 
 def _entries(root: Path) -> dict[str, Path]:
@@ -136,69 +136,31 @@ def _entries(root: Path) -> dict[str, Path]:
     return {path.name.lower(): path for path in sorted(root.iterdir())}
 
 
-def _read_splits(entries: Mapping[str, Path]) -> tuple[dict[str, list[Photo]], list[dict]]:
-    """The photos of each COCO file, and the categories of train.json."""
-    splits: dict[str, list[Photo]] = {}
-    categories: list[dict] = []
-    for name, path in entries.items():
-        if name in ("train.json", "val.json") or (name.startswith("test") and name.endswith(".json")):
-            coco = read_coco(path)
-            if not coco.images:
-                raise InputError(f"{path} lists no images")
-            folders = (entries.get("images", path.parent / "images"), path.parent)
-            splits[name] = [Photo(_locate(path, folders, image), image) for image in coco.images.values()]
-            categories = coco.categories if name == "train.json" else categories
-    return splits, categories
-
-
-def _locate(listing: Path, folders: Sequence[Path], image: CocoImage) -> Path:
-    if any(rle.area(annotation.mask) == 0 for annotation in image.annotations):
-        raise InputError(f"{listing}: a mask of {image.name} is empty")
-    for folder in folders:
-        if (folder / image.name).is_file():
-            return folder / image.name
-    raise InputError(f"{listing} lists {image.name}, which is not in {folders[0]}")
-
-
-def _files(photos: Sequence[Photo]) -> list[Path]:
-    return [photo.source for photo in photos if isinstance(photo.source, Path)]
+def _with_camera(splits: Mapping[str, list[Photo]], camera: Camera | None) -> dict[str, list[Photo]]:
+    return {name: [replace(photo, camera=camera) for photo in photos] for name, photos in splits.items()}
 
 
 def _pixel_size(entries: Mapping[str, Path], photos: Sequence[Photo]) -> float | None:
-    stated = [photo.truth.um_per_px or tagged_pixel_size(path) for photo, path in zip(photos, _files(photos))]
+    stated = [
+        photo.truth.um_per_px or tagged_pixel_size(path) for photo, path in zip(photos, files_of(photos))
+    ]
     backgrounds = list_images(entries["backgrounds"]) if "backgrounds" in entries else []
     return calibration.shared([*stated, *map(tagged_pixel_size, backgrounds)], "the training images")
 
 
-def _fingerprint(root: Path, files: Sequence[Path], groups: Sequence[str]) -> str:
+def _fingerprint(
+    root: Path, listed: Mapping[str, CocoFile], others: Sequence[Path], groups: Sequence[str]
+) -> str:
+    files = chain(others, *([*coco.files, *files_of(photos_of(coco))] for coco in listed.values()))
     hashes = {path.as_posix().removeprefix(f"{root.as_posix()}/"): digest_file(path) for path in files}
     return digest([hashes, sorted(groups)])
-
-
-def _pixel_hash(image: Image) -> bytes:
-    return hashlib.sha256(image.data).digest()
-
-
-def _check_photos(splits: Mapping[str, list[Photo]]) -> dict[bytes, str]:
-    """Check sizes, and that no photo has two roles. Returns each scored photo's split, by pixel hash."""
-    owners: dict[bytes, str] = {}
-    listed = [(name, photo) for name, photos in splits.items() for photo in photos]
-    for name, photo in track(listed, "Checking photos"):
-        image, (height, width) = photo.read(), photo.truth.size
-        if image.shape[:2] != (height, width):
-            actual = f"{image.shape[1]}x{image.shape[0]}"
-            raise InputError(f"{photo.source} is {actual} but {name} says {width}x{height}")
-        owner = owners.setdefault(_pixel_hash(image), name)
-        if owner != name and not (owner.startswith("test") and name.startswith("test")):
-            raise InputError(f"{photo.source} is in both {owner} and {name}; a photo may serve only one")
-    return {content: name for content, name in owners.items() if name != "train.json"}
 
 
 def _read_backgrounds(folder: Path, camera: Camera | None, scored: Mapping[bytes, str]) -> list[Image]:
     backgrounds = []
     for path in list_images(folder):
         backgrounds.append(read_image(path, camera))
-        if owner := scored.get(_pixel_hash(backgrounds[-1])):
+        if owner := scored.get(pixel_hash(backgrounds[-1])):
             raise InputError(f"{path} is also in {owner}; a photo may serve only one")
     return backgrounds
 
@@ -215,9 +177,9 @@ def _harvest(dataset: Dataset, taxa: Sequence[Taxon], groups: Sequence[str], pas
         if needs_backgrounds:
             dataset.backgrounds.append(water)
         if needs_individuals:
-            cuts += [
-                cut for cut in cut_out(image, water, animals, crowds, taxa) if cut[0].taxon.is_in(groups)
-            ]
+            cutter = Cutter(image, water, animals, crowds, taxa)
+            cuts += [cut for cut in cutter.individuals() if cut[0].taxon.is_in(groups)]
+            dataset.touching += cutter.groups()
     if cuts:
         # A taxon that is only ever seen overlapped is better pasted so than not at all.
         seen_clean = {cut.taxon.name for cut, clean in cuts if clean}

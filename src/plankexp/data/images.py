@@ -16,13 +16,26 @@ from PIL import ImageOps
 
 from plankexp.data import tiff
 from plankexp.data.depth import Camera, to_rgb8
-from plankexp.errors import InputError
+from plankexp.errors import InputError, is_out_of_memory
 from plankexp.files import atomic
 from plankexp.instances import Mask
 
 Image = NDArray[Any]  # (height, width, 3) uint8 RGB unless said otherwise
 
-SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
+SUFFIXES = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".webp",
+    ".jfif",
+    ".jpe",
+    ".btf",
+    ".pgm",
+    ".ppm",
+}
 MAX_PIXELS = 2**30  # OpenCV's limit too
 CAMERA_FILES = 64  # looked at to learn the bit depth
 
@@ -81,7 +94,7 @@ def read_raw(path: Path, alpha: bool = False) -> Image:
     with reading(path):
         content = path.read_bytes()
         # OpenCV misreads some 16-bit TIFFs without an error.
-        raw = _decode_tiff(path, content) if content[:2] in tiff.MAGIC else _decode(content, alpha)
+        raw = _decode_tiff(path, content) if content[:2] in tiff.MAGIC else _decode(path, content, alpha)
     return raw[..., :3] if raw.ndim == 3 and not alpha else raw
 
 
@@ -94,14 +107,15 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # each codec has errors of its own
         reason = getattr(error, "strerror", None) or "it is damaged, not an image, or too large"
+        reason = "out of memory; save it as a tiled TIFF" if is_out_of_memory(error) else reason
         raise InputError(f"cannot read {path}: {reason}") from error
 
 
-def _decode(content: bytes, alpha: bool) -> Image:
+def _decode(path: Path, content: bytes, alpha: bool) -> Image:
     flags = cv2.IMREAD_UNCHANGED if alpha else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
-    raw = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
-    if raw is None:
-        raise ValueError("no decoder took it")
+    raw, *others = cv2.imdecodemulti(np.frombuffer(content, np.uint8), flags, range=(0, 2))[1]
+    if others:
+        raise tiff.several_pages(path)
     if raw.ndim == 2:
         return raw
     return cv2.cvtColor(raw, cv2.COLOR_BGRA2RGBA if raw.shape[2] == 4 else cv2.COLOR_BGR2RGB)
@@ -115,20 +129,25 @@ def _decode_tiff(path: Path, content: bytes) -> Image:
         return tiff.whole(page)
 
 
-def read_mask(path: Path) -> Mask:
-    """True where a mask file is not 0. Palette files count by index, see-through ones by alpha."""
+def read_labels(source: Path | BytesIO) -> NDArray[Any]:
+    """(height, width) numbers. Palette files count by index, colour ones by colour; see-through is 0."""
     try:
-        with Pillow.open(path) as file:
+        with Pillow.open(source) as file:
+            if getattr(file, "n_frames", 1) > 1:
+                raise tiff.several_pages(source)
             values = np.asarray(ImageOps.exif_transpose(file))
     except (OSError, ValueError, Pillow.DecompressionBombError) as error:
-        raise InputError(f"cannot read {path}: it is damaged or not an image") from error
+        raise InputError(f"cannot read {source}: it is damaged, not an image, or too large") from error
     if values.ndim == 2:
-        return values > 0
-    if values.shape[2] in (2, 4):
-        if values[..., -1].min() < 128:
-            return values[..., -1] >= 128
-        values = values[..., :-1]
-    return values.max(2) > 0
+        return values
+    has_alpha = values.shape[2] in (2, 4)
+    colours = values[..., : values.shape[2] - has_alpha]
+    numbers = colours @ 256 ** np.arange(colours.shape[2], dtype=np.int32)
+    return (numbers + 1) * (values[..., -1] >= 128) if has_alpha and values[..., -1].min() < 128 else numbers
+
+
+def read_mask(path: Path) -> Mask:
+    return read_labels(path) > 0
 
 
 def encode_image(image: Image, suffix: str) -> bytes:

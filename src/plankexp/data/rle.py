@@ -6,9 +6,14 @@ import numpy as np
 from faster_coco_eval.core import mask as coco_mask
 from numpy.typing import NDArray
 
+from plankexp.errors import InputError
 from plankexp.instances import Instance
 
 Rle = dict[str, Any]  # {"size": [height, width], "counts": compressed text}
+
+MAX_PIXELS = 2**32 - 1  # of an image: COCO's run lengths have 32 bits
+MAX_BOX_PIXELS = 2**28  # of one mask's box
+MAX_OUTLINE = 2**21  # pixels along a polygon, which is traced in memory
 
 
 def encode(item: Instance, size: tuple[int, int]) -> Rle:
@@ -29,13 +34,15 @@ def decode(rle: Rle, score: float = 1.0, label: int = 0) -> Instance:
     starts, stops = starts[stops > starts], stops[stops > starts]
     if not len(starts):
         return Instance.trimmed(np.zeros((0, 0), bool), score=score, label=label)
-    lengths = stops - starts
-    pixels = np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
-    columns, rows = np.divmod(pixels, height)
-    x, y = int(columns[0]), int(rows.min())
-    mask = np.zeros((rows.max() - y + 1, columns[-1] - x + 1), bool)
-    mask[rows - y, columns - x] = True
-    return Instance(x, y, mask, score, label)
+    (first, tops), (last, bottoms) = np.divmod(starts, height), np.divmod(stops - 1, height)
+    x, y = int(first[0]), 0 if (last > first).any() else int(tops.min())
+    rows, columns = height if (last > first).any() else int(bottoms.max()) + 1 - y, int(last[-1]) + 1 - x
+    if rows * columns > MAX_BOX_PIXELS:
+        raise InputError(f"a mask's box has more than {MAX_BOX_PIXELS:,} pixels")
+    edges = np.column_stack([(first - x) * rows + tops - y, (last - x) * rows + bottoms + 1 - y]).ravel()
+    lengths = np.diff(edges, prepend=0, append=rows * columns)
+    mask = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(columns, rows)
+    return Instance(x, y, np.ascontiguousarray(mask.T), score, label)
 
 
 def from_segmentation(segmentation: Any, size: tuple[int, int]) -> Rle:
@@ -47,7 +54,12 @@ def from_segmentation(segmentation: Any, size: tuple[int, int]) -> Rle:
             raise ValueError("it has no outline")
         if any(len(polygon) % 2 or not np.abs(polygon).max() < 10 * max(size) for polygon in polygons):
             raise ValueError("its polygon is not a list of x, y pairs near the image")
-        return _as_text(coco_mask.merge(coco_mask.frPyObjects(polygons, height, width)))
+        if (
+            sum(np.abs(np.diff(np.reshape(polygon, (-1, 2)), axis=0)).sum() for polygon in polygons)
+            > MAX_OUTLINE
+        ):
+            raise ValueError(f"its outline is over {MAX_OUTLINE:,} pixels long")
+        return union(coco_mask.frPyObjects(polygons, height, width))
     if not isinstance(segmentation, dict):
         raise ValueError("it has no outline")
     if tuple(segmentation["size"]) != size:
@@ -58,6 +70,10 @@ def from_segmentation(segmentation: Any, size: tuple[int, int]) -> Rle:
     if runs.sum() != height * width or (runs < 0).any():
         raise ValueError("its run lengths do not add up to the image")
     return {"size": [height, width], "counts": counts} if isinstance(counts, str) else _compress(counts, size)
+
+
+def union(rles: list[Rle]) -> Rle:
+    return _as_text(coco_mask.merge(rles))
 
 
 def area(rle: Rle) -> int:

@@ -11,13 +11,12 @@ import cv2
 import numpy as np
 from tifffile import TiffFile, TiffPage
 
-from plankexp.data import tiff
+from plankexp.data import rle, tiff
 from plankexp.data.depth import Camera, camera_white, scaled_to_rgb8
 from plankexp.data.images import Image, is_tiff, read_image, reading
 from plankexp.errors import InputError
 from plankexp.instances import Box, slices
 
-MAX_WINDOWED_PIXELS = 2**32 - 1  # COCO's run lengths have 32 bits
 OVERVIEW_BLOCK = 2048  # side of the windows that an overview is made from
 
 
@@ -88,8 +87,8 @@ def tagged_pixel_size(path: Path) -> float | None:
 
 
 def _window_reader(page: TiffPage, path: Path, camera: Camera | None) -> Callable[[Box], Image]:
-    if page.imagelength * page.imagewidth > MAX_WINDOWED_PIXELS:
-        raise InputError(f"{path} has more than {MAX_WINDOWED_PIXELS:,} pixels")
+    if page.imagelength * page.imagewidth > rle.MAX_PIXELS:
+        raise InputError(f"{path} has more than {rle.MAX_PIXELS:,} pixels")
     with reading(path):
         segments = tiff.Segments(page)
         white = camera_white(segments.sample(), camera)

@@ -1,13 +1,16 @@
 """Tables as spreadsheets save them: any usual separator and letter case, title rows and empty rows."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from plankexp.errors import InputError
+from plankexp.files import read_small
 
 HEADER_WITHIN = 100  # lines
 
@@ -15,6 +18,11 @@ HEADER_WITHIN = 100  # lines
 class Row(NamedTuple):
     where: str  # the file and line, for messages
     cells: dict[str, str]  # by column name, as `column_name` spells it
+
+
+def folded(name: str) -> str:
+    """The same in any letter case, and whether or not accents are stored apart, as macOS does."""
+    return normalize("NFC", name.casefold())
 
 
 def column_name(cell: str) -> str:
@@ -26,9 +34,7 @@ def column_name(cell: str) -> str:
 def read_table(path: Path, is_header: Callable[[set[str]], bool], needs: str) -> list[Row]:
     """The rows below the first line that `is_header` accepts. `needs` describes that line."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        lines = io.StringIO(read_small(path).decode("utf-8-sig"), newline=None).readlines()
     except UnicodeDecodeError as error:
         raise InputError(f"cannot read {path} as UTF-8 text; save it as 'CSV UTF-8'") from error
     return parse_table(path, lines, is_header, needs)
@@ -43,10 +49,11 @@ def parse_table(
 ) -> list[Row]:
     """With `faults`, a row that is too long is noted there and skipped."""
     for start, line in enumerate(lines[:HEADER_WITHIN], 1):
-        for delimiter in ",;\t|":
+        for delimiter in ",;\t| ":
             cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
             header = list(map(column_name, cells))
-            if is_header(set(header)):
+            # Only R's write.table separates by spaces, and it quotes the names.
+            if is_header(set(header)) and (delimiter != " " or line.startswith('"')):
                 return _rows(path, header, lines[start:], start, delimiter, faults)
     raise InputError(f"{path} needs a header with {needs}")
 
@@ -69,6 +76,8 @@ def _rows(
                 f"{path}, line {start + reader.line_num}",
                 [" ".join(cell.split()) for cell in cells],
             )
+            if len(cells) == len(header) + 1 and re.match(r'"\d+"', lines[reader.line_num - 1]):
+                del cells[0]  # R's row number, which has no column name
             if any(cells[len(header) :]):
                 fault = f"{where}: it has more cells than the header"
                 if faults is None:

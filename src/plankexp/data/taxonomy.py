@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from plankexp.data import frepj
-from plankexp.data.table import read_table
+from plankexp.data.table import folded, read_table
 from plankexp.errors import InputError
 
 RANKS = ("class", "order", "family", "genus", "species")
@@ -80,6 +80,6 @@ def read_taxonomy(path: Path) -> dict[str, Taxon]:
         if not (name := row.get("name")):
             raise InputError(f"{where}: its name is empty")
         taxon = Taxon.of(row.get("taxon") or name, row)
-        if table.setdefault(name.casefold(), taxon).lineage != taxon.lineage:
+        if table.setdefault(folded(name), taxon).lineage != taxon.lineage:
             raise InputError(f"{where}: {name} is listed twice, with different lineages")
     return table

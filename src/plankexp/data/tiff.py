@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from math import ceil, isclose
 from pathlib import Path
 from typing import Any
@@ -25,16 +26,28 @@ MICROMETRES = {"nm": 1e-3, "um": 1, "µm": 1, "\\u00B5m": 1, "micron": 1, "micro
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # a failed decode is reported as an InputError
 
 
+def several_pages(path: object) -> InputError:
+    return InputError(f"{path} has several pages; save each as an image of its own")
+
+
 def only_page(file: TiffFile, path: Path) -> TiffPage:
     page = file.pages.first
-    # A smaller second page is a thumbnail or a pyramid level.
-    if file.series[0].size > page.size or (len(file.pages) > 1 and file.pages[1].size >= page.size):
-        raise InputError(f"{path} has several pages; save each as an image of its own")
+    if file.series[0].size > page.size or not all(
+        _is_preview(one, page) for one in islice(file.pages, 1, 16)
+    ):
+        raise several_pages(path)
     kind = PHOTOMETRIC(page.photometric).name
     decodes_to_rgb = kind == "YCBCR" and page.compression == COMPRESSION.JPEG
     if kind not in ("MINISBLACK", "MINISWHITE", "PALETTE", "RGB") and not decodes_to_rgb:
         raise InputError(f"{path} has {kind} colours; save it as grey or RGB")
     return page
+
+
+def _is_preview(later: Any, first: TiffPage) -> bool:
+    """A thumbnail or a pyramid level: marked so, or the same shape at half the size or less."""
+    page = later.keyframe
+    zoom = page.imagewidth / first.imagewidth
+    return bool(page.is_reduced or (zoom < 0.51 and abs(page.imagelength - zoom * first.imagelength) <= 2))
 
 
 def colours(page: TiffPage, stored: Raw, white: float | None = None) -> Raw:

@@ -6,16 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock
-
 from plankexp.data.coco import read_coco
 from plankexp.download.layouts import lay_out_diatoms, lay_out_frepj, lay_out_worms
 from plankexp.download.transfer import Remote, fetch
 from plankexp.errors import InputError
-from plankexp.files import write_text
+from plankexp.files import exclusive, write_text
 
 WORK, CREDIT = ".download", "SOURCE.txt"
 MAX_UNPACKED_BYTES = 50 * 2**30
+MAX_ARCHIVE_FILES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def download(name: str, folder: Path | str, mirror: str | None = None) -> None:
     ):
         raise InputError(f"{folder} is not empty; choose a new folder")
     work.mkdir(parents=True, exist_ok=True)
-    with FileLock(work / "lock"):
+    with exclusive(folder):
         source, target = work / "unpacked", work / "laid-out"
         for scratch in (source, target):
             shutil.rmtree(scratch, ignore_errors=True)
@@ -100,6 +99,8 @@ def _unpack(path: Path, folder: Path) -> None:
         shutil.copy(path, folder)
         return
     with zipfile.ZipFile(path) as archive:
+        if len(archive.infolist()) > MAX_ARCHIVE_FILES:
+            raise InputError(f"{path.name} holds over {MAX_ARCHIVE_FILES:,} files")
         if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(f"{path.name} would unpack to over {MAX_UNPACKED_BYTES >> 30} GiB")
         archive.extractall(folder)  # zipfile drops any part of a name that leads outside

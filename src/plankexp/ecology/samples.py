@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from plankexp.data.table import Row, positive_numbers, read_table
+from plankexp.data.table import Row, folded, positive_numbers, read_table
 from plankexp.errors import InputError
 
 UNITS = ("ul", "ml", "l", "m3")
@@ -37,11 +37,11 @@ def read_samples(path: Path, images: Mapping[str, Path]) -> Samples:
     listed: dict[str, Subsample] = {}
     for row, numbers in zip(rows, positive_numbers(rows, [volume, fraction, "um_per_px"])):
         name = row.cells.get(key, "").replace("\\", "/").strip("/").removeprefix("./")
-        if not name or name.casefold() in listed:
+        if not name or folded(name) in listed:
             raise InputError(f"{row.where}: {f'{name} is listed twice' if name else 'it names no image'}")
         sample = row.cells.get("sample") or row.cells.get("sample_id") or name
         examined = _examined(row, numbers, volume, fraction) if volume else None
-        listed[name.casefold()] = Subsample(sample, examined, numbers.get("um_per_px"))
+        listed[folded(name)] = Subsample(sample, examined, numbers.get("um_per_px"))
     return Samples(volume.removeprefix("volume_") or None, _assign(path, listed, images))
 
 
@@ -74,7 +74,7 @@ def _assign(path: Path, listed: Mapping[str, Subsample], images: Mapping[str, Pa
     assigned = {}
     owners: dict[str, PurePosixPath] = {}
     for name, file in images.items():
-        full = PurePosixPath(" ".join(file.as_posix().split()).casefold())
+        full = PurePosixPath(folded(" ".join(file.as_posix().split())))
         own = [*_endings(full), *_endings(full.with_suffix(""))]
         key = next(
             (key for key in (*own, *(end for up in full.parents for end in _endings(up))) if key in listed),

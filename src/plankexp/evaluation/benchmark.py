@@ -10,7 +10,7 @@ from plankexp.errors import InputError
 from plankexp.evaluation.boxes import boxes_of, diagonals, score_boxes
 from plankexp.evaluation.files import pair_images, read_files
 from plankexp.evaluation.spectra import compare_spectra
-from plankexp.isiis import LINE_RATE, SENSOR_PIXELS
+from plankexp.linescan import LINE_RATE, SENSOR_PIXELS
 
 TRUTH = "truth"
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from plankexp.data import rle
 from plankexp.data.coco import CocoImage
-from plankexp.evaluation.scores import Matches, Pair
+from plankexp.evaluation.scores import Matches, Pair, emptied, independent_parts
 
 METRICS = ("mAP", "AP50", "AP_S", "AP_M", "AP_L")
 RESAMPLES = 1000
@@ -30,24 +30,21 @@ def resampled_scores(pairs: Sequence[Pair]) -> NDArray[np.float64]:
 def _blocks(pairs: Sequence[Pair]) -> list[Pair]:
     """Each image as a grid of parts. The paper's test sets are one scan each, which cannot be resampled."""
     side, blocks = ceil(sqrt(BLOCKS / len(pairs))), []
-    for truth, found in pairs:
-        true_cells, found_cells = _cells(truth, side), _cells(found, side)
-        masks, true_masks = ([entry.mask for entry in image.annotations] for image in (found, truth))
-        overlaps = rle.overlaps(masks, true_masks, [entry.crowd for entry in truth.annotations])
-        if overlaps.size:  # a prediction goes with the animal that it fits best
-            found_cells = np.where(overlaps.max(1) > 0, true_cells[overlaps.argmax(1)], found_cells)
-        blocks += [
-            (_part(truth, true_cells == cell), _part(found, found_cells == cell)) for cell in range(side**2)
-        ]
+    for pair in pairs:
+        cells = [emptied(pair) for _ in range(side**2)]
+        for truth, found in independent_parts(pair):
+            true_cells, found_cells = _cells(truth, side), _cells(found, side)
+            masks, true_masks = ([entry.mask for entry in image.annotations] for image in (found, truth))
+            overlaps = rle.overlaps(masks, true_masks, [entry.crowd for entry in truth.annotations])
+            if overlaps.size:  # a prediction goes with the animal that it fits best
+                found_cells = np.where(overlaps.max(1) > 0, true_cells[overlaps.argmax(1)], found_cells)
+            for position, (image, places) in enumerate(((truth, true_cells), (found, found_cells))):
+                for entry, cell in zip(image.annotations, places):
+                    cells[cell][position].annotations.append(entry)
+        blocks += cells
     return blocks
 
 
 def _cells(image: CocoImage, side: int) -> NDArray[np.int64]:
     centres = rle.centres([entry.mask for entry in image.annotations])
     return (centres / image.size[::-1] * side).astype(int) @ np.array([1, side])
-
-
-def _part(image: CocoImage, chosen: NDArray[np.bool_]) -> CocoImage:
-    return CocoImage(
-        image.name, image.size, [entry for entry, kept in zip(image.annotations, chosen) if kept]
-    )

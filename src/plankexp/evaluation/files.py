@@ -5,7 +5,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from plankexp.data.coco import CocoFile, CocoImage, read_coco
+from plankexp.data.splits import read_truth
 from plankexp.errors import InputError
+from plankexp.evaluation.faults import breakdown
 from plankexp.evaluation.scores import Pair, score
 from plankexp.evaluation.taxa import score_taxa
 
@@ -14,7 +16,8 @@ def evaluate(truth: Path | str, predictions: Path | str) -> dict[str, Any]:
     """The class-agnostic scores, and those by taxon. Counts use the threshold that `predict` recorded."""
     true, predicted = read_files(truth, predictions)
     pairs, threshold = pair_images(true, predicted, truth, predictions)
-    return score(pairs, threshold) | score_taxa(pairs, true.categories, predicted.categories, threshold)
+    taxa = score_taxa(pairs, true.categories, predicted.categories, threshold)
+    return {**score(pairs, threshold), "errors": breakdown(pairs, threshold), **taxa}
 
 
 def read_pairs(truth: Path | str, predictions: Path | str) -> tuple[list[Pair], float]:
@@ -23,7 +26,7 @@ def read_pairs(truth: Path | str, predictions: Path | str) -> tuple[list[Pair], 
 
 
 def read_files(truth: Path | str, predictions: Path | str, boxes: bool = False) -> tuple[CocoFile, CocoFile]:
-    true = read_coco(Path(truth), boxes=boxes)
+    true = read_truth(Path(truth), boxes)
     if not true.images:
         raise InputError(f"{truth} lists no images")
     return true, read_coco(Path(predictions), results_for=true, boxes=boxes)

@@ -1,14 +1,20 @@
 """Class-agnostic COCO mask AP and count error, on RLE masks and without torch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from plankexp.data import rle
 from plankexp.data.coco import CocoImage
+from plankexp.instances import overlapping
+
+PART = 100  # true and predicted objects, about
 
 Pair = tuple[CocoImage, CocoImage]  # the truth and the predictions for one image
 Scores = dict[str, float | None]
@@ -61,25 +67,58 @@ def _count_error(true: NDArray[Any], found: NDArray[Any]) -> NDArray[Any]:
     return (np.abs(found - true) / np.maximum(true, 1)).mean(0)
 
 
+def independent_parts(pair: Pair) -> list[Pair]:
+    """An image as several, such that no true box meets a predicted one of another. Matching is quadratic."""
+    entries = [entry for image in pair for entry in image.annotations]
+    if len(entries) <= PART:
+        return [pair]
+    boxes = rle.boxes([entry.mask for entry in entries])
+    first, second = overlapping(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]))
+    true = len(pair[0].annotations)
+    across = (first < true) & (second >= true)
+    links = coo_array((across[across], (first[across], second[across])), (len(entries),) * 2)
+    clumps = connected_components(links, directed=False)[1]
+    parts: dict[int, Pair] = {}
+    for index, part in enumerate((np.bincount(clumps).cumsum() // PART)[clumps].tolist()):
+        if part not in parts:
+            parts[part] = emptied(pair)
+        parts[part][index >= true].annotations.append(entries[index])
+    return list(parts.values())
+
+
+def emptied(pair: Pair) -> Pair:
+    return replace(pair[0], annotations=[]), replace(pair[1], annotations=[])
+
+
 class Matches:
     """Predictions matched to the truth once, so that AP can be had for any selection of the images."""
 
     def __init__(self, pairs: Sequence[Pair]) -> None:
-        truth, found = (_as_coco([pair[side] for pair in pairs], stated_areas=side == 0) for side in (0, 1))
+        # Equal scores keep the order of the file, as in pycocotools, whichever parts they fall into.
+        scores = np.array([entry.score for _, image in pairs for entry in image.annotations])
+        ranked = iter((1 - np.argsort(np.argsort(-scores, kind="stable")) / max(len(scores), 1)).tolist())
+        parts: list[Pair] = []
+        self.parts = []  # the positions of each image's
+        for true, predicted in pairs:
+            entries = [entry._replace(score=next(ranked)) for entry in predicted.annotations]
+            own = independent_parts((true, replace(predicted, annotations=entries)))
+            self.parts.append(range(len(parts), len(parts) + len(own)))
+            parts += own
+        truth, found = (_as_coco([pair[side] for pair in parts], stated_areas=side == 0) for side in (0, 1))
         self.evaluator = COCOeval_faster(
             truth, found, "segm", print_function=lambda *_: None, separate_eval=True
         )
         # COCO's own limit of 100 objects an image would cap the recall on a crowded scan.
-        self.evaluator.params.maxDets = [max(1, *(len(image.annotations) for _, image in pairs))]
+        self.evaluator.params.maxDets = [max(1, *(len(image.annotations) for _, image in parts))]
         self.evaluator.evaluate()
-        self.count, self.matched = len(pairs), list(self.evaluator._evalImgs_cpp)  # by size class, then image
+        self.count, self.matched = len(parts), list(self.evaluator._evalImgs_cpp)  # by size class, then part
 
     def average_precision(self, selection: Sequence[int]) -> Scores:
-        """`selection` has as many indices as there are images, and may repeat some."""
+        """`selection` may repeat images."""
+        chosen = [part for index in selection for part in self.parts[index]]
         starts = range(0, len(self.matched), self.count)
-        self.evaluator._evalImgs_cpp = [
-            self.matched[start + index] for start in starts for index in selection
-        ]
+        self.evaluator._evalImgs_cpp = [self.matched[start + part] for start in starts for part in chosen]
+        self.evaluator._paramsEval.imgIds = list(range(len(chosen)))
         self.evaluator.accumulate()
         return _summarise(self.evaluator)
 

@@ -9,7 +9,7 @@ import numpy as np
 from plankexp.data import rle
 from plankexp.data.coco import Annotation, CocoImage
 from plankexp.data.taxonomy import RANKS, Taxon
-from plankexp.evaluation.scores import Matches, Pair
+from plankexp.evaluation.scores import Matches, Pair, independent_parts
 
 MATCH_FROM = 0.5  # IoU
 NOTHING = "(none)"
@@ -35,7 +35,7 @@ def score_taxa(
         precision = Matches(own).average_precision(range(len(own)))
         taxa[name] = {"mAP": precision["mAP"], "AP50": precision["AP50"], "true_count": count}
     confusion = {name: dict.fromkeys([*names, NOTHING], 0) for name in [*names, NOTHING]}
-    for pair in pairs:
+    for pair in (part for whole in pairs for part in independent_parts(whole)):
         for match in _matches(*pair, threshold):
             row, column = (side[entry.label] if entry else NOTHING for side, entry in zip(sides, match))
             confusion[row][column] += 1

@@ -4,7 +4,7 @@ Two tiles saw the same animal if their masks agree in the strip that both tiles 
 however far the animal runs past the strip, and fails for animals that merely cross.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,10 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 
-from plankexp.instances import Box, Instance, Instances, intersect, overlapping_pairs, slices
+from plankexp.instances import (
+    Box,
+    Instance,
+    Instances,
+    enclosing,
+    intersect,
+    overlapping_pairs,
+    shared_area,
+    slices,
+)
 
 SAME_ABOVE = 0.5  # IoU inside the shared strip
 PART_ABOVE = 0.7  # share of a piece, inside the shared strip, that lies in another
+MAX_DISCOUNT = 0.9  # of a score
+RIDER_BELOW = 0.2  # of the area of an animal of another taxon; a rotifer may lie wholly on a copepod
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,24 @@ def merge_pieces(
         for group in groups.subsets()
         if not all(stub[index] for index in group)
     ]
-    return Instances.of(size, sorted(animals, key=lambda animal: -animal.score))
+    return Instances.of(size, _best_first(_discounted(_best_first(animals))))
+
+
+def _best_first(animals: Iterable[Instance]) -> list[Instance]:
+    return sorted(animals, key=lambda animal: -animal.score)
+
+
+def _discounted(animals: Sequence[Instance]) -> Iterator[Instance]:
+    """A mask that better ones largely cover is likely a fragment, or straddles two animals."""
+    better: list[list[Instance]] = [[] for _ in animals]
+    for i, j in overlapping_pairs(np.array([animal.box for animal in animals])):
+        if animals[i].label == animals[j].label or animals[j].area > RIDER_BELOW * animals[i].area:
+            better[j].append(animals[i])
+    for animal, others in zip(animals, better):
+        covered = (
+            np.any([one.within(animal.box) for one in others], axis=0)[animal.mask].mean() if others else 0
+        )
+        yield replace(animal, score=animal.score * (1 - MAX_DISCOUNT * float(covered) ** 2))
 
 
 def _neighbours(tiles: Sequence[Box]) -> dict[Box, list[Box]]:
@@ -89,12 +117,10 @@ def _links(pieces: Sequence[Piece]) -> Iterator[Link]:
     """Both ways round, for pieces of different tiles that share a pixel."""
     for i, j in overlapping_pairs(np.array([piece.seen.box for piece in pieces])):
         first, second = pieces[i], pieces[j]
-        if first.tile != second.tile and (window := intersect(first.seen.box, second.seen.box)):
-            shared = np.count_nonzero(first.seen.within(window) & second.seen.within(window))
-            if shared:
-                areas = _area_inside(first.seen, second.tile), _area_inside(second.seen, first.tile)
-                iou = shared / (sum(areas) - shared)
-                yield from (Link(i, j, iou, shared / areas[0]), Link(j, i, iou, shared / areas[1]))
+        if first.tile != second.tile and (shared := shared_area(first.seen, second.seen)):
+            areas = _area_inside(first.seen, second.tile), _area_inside(second.seen, first.tile)
+            iou = shared / (sum(areas) - shared)
+            yield from (Link(i, j, iou, shared / areas[0]), Link(j, i, iou, shared / areas[1]))
 
 
 def _area_inside(seen: Instance, tile: Box) -> int:
@@ -131,8 +157,7 @@ def _blend(pieces: Sequence[Piece], seams: _Seams) -> Instance:
     """Tiles vote on each pixel, each weighted by its score and the pixel's distance from its seams."""
     if len(pieces) == 1:
         return pieces[0].seen
-    boxes = np.array([piece.seen.box for piece in pieces])
-    box: Box = (*boxes[:, :2].min(0).tolist(), *boxes[:, 2:].max(0).tolist())
+    box = enclosing(np.array([piece.seen.box for piece in pieces]))
     votes = np.zeros((box[3] - box[1], box[2] - box[0]), np.float32)
     for tile in dict.fromkeys(piece.tile for piece in pieces):
         if window := intersect(box, tile):

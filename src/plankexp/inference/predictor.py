@@ -14,7 +14,7 @@ from plankexp.data.images import Image, resize
 from plankexp.data.scans import Scan
 from plankexp.errors import InputError
 from plankexp.inference.merging import Piece, merge_pieces
-from plankexp.instances import Box, Instance, Instances, grow
+from plankexp.instances import Box, Instance, Instances, Mask, grow
 from plankexp.models.segmenter import Detections, Segmenter
 from plankexp.models.store import ModelCard, load_model
 from plankexp.progress import console, track
@@ -69,16 +69,11 @@ class Predictor:
         return animals.above(self.card.threshold if min_score is None else min_score)
 
     def boxes(self, scan: Scan, tiles: Sequence[Box], tiling: Tiling, min_score: float) -> NDArray[np.int64]:
-        """(N, 4) boxes of what scores above `min_score` in each tile, unmerged. No mask leaves the device."""
-        boxes = [torch.zeros(0, 4, device=self.device)]
-        for batch in self._batches(tiles):
-            for tile, found in zip(
-                batch, self._detect([_network_view(scan.read(one), tiling) for one in batch])
-            ):
-                masks = found.logits[found.scores > min_score] > 0
-                corner = torch.tensor(tile[:2] * 2, device=self.device)
-                boxes.append(_boxes(masks) * (tiling.tile / masks.shape[1]) + corner)
-        return torch.cat(boxes).round().long().cpu().numpy()
+        """(N, 4) boxes of what scores above `min_score` in each tile, unmerged."""
+        searched = (seen for batch in self._batches(tiles) for _, seen in self._search(scan, batch, tiling))
+        return Instances.of(
+            scan.size, (one.seen for seen in searched for one in seen if one.seen.score > min_score)
+        ).boxes
 
     def _batches(self, tiles: Sequence[Box]) -> list[Sequence[Box]]:
         step = max(1, BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"]) // self.card.tiling.size**2)
@@ -112,14 +107,6 @@ def _network_view(part: Image, tiling: Tiling) -> Image:
     return resize(part, tiling.scale)
 
 
-def _boxes(masks: torch.Tensor) -> torch.Tensor:
-    """(N, 4) of the masks that are not empty."""
-    columns, rows = masks.any(1).byte(), masks.any(2).byte()
-    starts = [used.argmax(1) for used in (columns, rows)]
-    stops = [used.shape[1] - used.flip(1).argmax(1) for used in (columns, rows)]
-    return torch.stack([*starts, *stops], dim=1)[rows.any(1).bool()]
-
-
 def _is_crowd(found: Detections, pieces: Sequence[Piece]) -> bool:
     """An untrained model fills its limit too, but with masks that lie on each other or in the padding."""
     masks = found.logits > 0
@@ -134,27 +121,38 @@ def _quarters(tile: Box) -> list[Box]:
 
 def _pieces(found: Detections, tile: Box, tiling: Tiling) -> Iterator[Piece]:
     described = zip(found.scores.tolist(), found.labels.tolist(), found.confidences.tolist())
-    for logits, description in zip(found.logits.cpu().numpy(), described):
-        mask, x, y = _enlarge(logits, tiling.tile / logits.shape[1], tile)
+    maps = _to_photo(found, tiling)
+    for logits, to_tile, description in zip(found.logits.cpu().numpy(), maps, described):
+        mask, x, y = _enlarge(logits, to_tile, tile)
         seen = Instance.trimmed(_without_specks(mask), x, y, *description)
         if seen.mask.size:
             yield Piece(seen, tile)
 
 
-def _enlarge(logits: NDArray[np.float32], stride: float, tile: Box) -> tuple[NDArray[np.bool_], int, int]:
+def _to_photo(found: Detections, tiling: Tiling) -> NDArray[np.float64]:
+    """Maps (N, 2, 3) from each mask's cells to the photo's pixels, counted from the tile's corner."""
+    count, rows, columns = found.logits.shape
+    whole = np.broadcast_to(np.array([[1, 0, 1], [0, 1, 1]]) * tiling.size / 2, (count, 2, 3))
+    windows = whole if found.windows is None else found.windows.cpu().numpy()
+    return windows @ np.array([[2 / columns, 0, -1], [0, 2 / rows, -1], [0, 0, 1]]) / tiling.scale
+
+
+def _enlarge(logits: NDArray[np.float32], to_tile: NDArray[np.float64], tile: Box) -> tuple[Mask, int, int]:
     """The mask at the photo's resolution, and its corner. Only the logits in its box are interpolated."""
-    x0, y0, x1, y1 = grow(Instance.trimmed(logits > 0).box, 1, logits.shape)
-    left, top = int(x0 * stride), int(y0 * stride)
-    width = min(ceil(x1 * stride), tile[2] - tile[0]) - left
-    height = min(ceil(y1 * stride), tile[3] - tile[1]) - top
+    x, y, width, height = cv2.boundingRect((logits > 0).view(np.uint8))
+    x0, y0, x1, y1 = grow((x, y, x + width, y + height), 1, logits.shape)
+    corners = to_tile @ np.array([[x0, x1, x0, x1], [y0, y0, y1, y1], [1, 1, 1, 1]])
+    corner = np.floor(corners.min(1)).clip(min=0)
+    width, height = (np.minimum(np.ceil(corners.max(1)), np.subtract(tile[2:], tile[:2])) - corner).astype(
+        int
+    )
     if width <= 0 or height <= 0:  # it lies in the padding
         return np.zeros((1, 1), bool), 0, 0
-    to_logits = np.array([[1, 0, left + 0.5 - stride / 2], [0, 1, top + 0.5 - stride / 2]]) / stride
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    enlarged = cv2.warpAffine(
-        logits, to_logits, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE
-    )
-    return enlarged > 0, tile[0] + left, tile[1] + top
+    # OpenCV counts from pixel centres. A rim repeats the outer cells, and nothing lies beyond it.
+    warp = np.column_stack([to_tile[:, :2], to_tile @ (x0 - 0.5, y0 - 0.5, 1) - corner - 0.5])
+    rimmed = cv2.copyMakeBorder(logits[y0:y1, x0:x1], 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+    enlarged = cv2.warpAffine(rimmed, warp, (width, height), borderValue=(-1,))
+    return enlarged > 0, tile[0] + int(corner[0]), tile[1] + int(corner[1])
 
 
 def _without_specks(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -20,8 +20,8 @@ from plankexp.instances import Instance, Instances
 from plankexp.isiis.crops import spool_crops
 from plankexp.isiis.environment import Record
 from plankexp.isiis.options import Options
+from plankexp.isiis.report import glimpse
 from plankexp.isiis.stream import Origin
-from plankexp.reports.stream import glimpse
 
 Columns = dict[str, Sequence[Any]]
 

@@ -13,11 +13,11 @@ from plankexp.isiis.environment import NEAREST_WITHIN, Environment, find_environ
 from plankexp.isiis.ledger import CHECKPOINT, Ledger
 from plankexp.isiis.options import Options
 from plankexp.isiis.pipeline import Pipeline
+from plankexp.isiis.report import write_stream_report
 from plankexp.isiis.stream import Stream
 from plankexp.isiis.videos import Video, list_videos
 from plankexp.isiis.workers import Workers
 from plankexp.progress import bar, console
-from plankexp.reports.stream import write_stream_report
 
 PROGRESS = ".progress"
 FORMAT = 1  # of the checkpoint
@@ -53,7 +53,8 @@ def segment_videos(
     present = [name for name in outputs.OUTPUTS if (out / name).exists()]
     if present and not (out / PROGRESS / CHECKPOINT).exists():
         raise InputError(f"{out / present[0]} is not from this job, and would be lost; choose another --out")
-    with exclusive(out, out / PROGRESS):
+    with exclusive(out):
+        (out / PROGRESS).mkdir(exist_ok=True)
         ledger = _claim(out, identity)
         pipeline = Pipeline(ledger, Workers(workers, options, out, method), folder.resolve().stem)
         if ledger.state.get("finished"):

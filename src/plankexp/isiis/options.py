@@ -6,9 +6,9 @@ from typing import Any
 
 from plankexp.errors import InputError, check_positive, check_share
 from plankexp.files import digest_file
-from plankexp.isiis import LINE_RATE, SENSOR_PIXELS, SENSOR_UM_PER_PX
 from plankexp.isiis.method import Method
 from plankexp.isiis.threshold import Threshold
+from plankexp.linescan import LINE_RATE, SENSOR_PIXELS, SENSOR_UM_PER_PX
 
 
 @dataclass(frozen=True)

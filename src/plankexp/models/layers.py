@@ -14,10 +14,26 @@ def mlp(*widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
+def conv_block(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(before, after, kernel, stride, (kernel - 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+
+
 def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
     """(rows * columns, 2) as x, y in (0, 1), row by row."""
     y, x = ((torch.arange(count, device=device) + 0.5) / count for count in (rows, columns))
     return torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=-1).flatten(0, 1)
+
+
+def monomials(points: Tensor) -> Tensor:
+    """(..., 6): x², xy, y², x, y, 1 of points (..., 2)."""
+    x, y = points.unbind(-1)
+    return torch.stack([x * x, x * y, y * y, x, y, torch.ones_like(x)], dim=-1)
+
+
+def full_precision(near: Tensor) -> torch.autocast:
+    """Switches autocast off on the device of `near`."""
+    return torch.autocast(near.device.type, enabled=False)
 
 
 def sine_positions(points: Tensor, width: int, temperature: float = 10_000) -> Tensor:

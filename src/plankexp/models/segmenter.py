@@ -13,11 +13,14 @@ MIN_SCORE = 0.05  # networks report nothing below this; AP gains nothing from le
 class Detections(NamedTuple):
     """The N objects of one tile."""
 
-    logits: Tensor  # (N, h, w) covering the tile; the mask is where they exceed 0
+    logits: Tensor  # (N, h, w) covering the tile, or each its window; the mask is where they exceed 0
     scores: Tensor  # (N,)
     labels: Tensor  # (N,)
     confidences: Tensor  # (N,) in the labels
     saturated: bool = False  # a limit on objects was nearly reached
+    windows: Tensor | None = (
+        None  # (N, 2, 3) from the (-1, 1) square that the logits fill to the tile's pixels
+    )
 
 
 class Segmenter(nn.Module, ABC):

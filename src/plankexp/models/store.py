@@ -1,10 +1,13 @@
 """Building a segmenter from its description, and the one file that holds both."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Annotated
 
 import torch
-from pydantic import Field, PositiveFloat, ValidationError
+from pydantic import Field, PositiveFloat, ValidationError, field_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
@@ -27,9 +30,10 @@ from plankexp.settings import (
     SeededSettings,
     Share,
 )
-from plankexp.tiling import Tiling
+from plankexp.tiling import MAX_SIDE, MAX_TILE, Tiling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has no outliner; its absent settings default to what it did
+MAX_UNUSED = 64  # times a file's weights: a whole ViT is made before its later blocks are dropped
 
 
 class ModelCard(Section):
@@ -39,13 +43,24 @@ class ModelCard(Section):
     backbone: BackboneSettings  # for the ViT models
     resnet: ResNetSettings  # for the baselines
     model: ModelSettings
-    classes: list[str]
+    classes: Annotated[list[str], Field(min_length=1)]
     lineages: dict[str, dict[str, str]] = Field(default_factory=dict)  # by class
     tiling: Tiling
     threshold: Share = 0.5  # the operating threshold on scores
     camera: Camera | None = None
     um_per_px: PositiveFloat | None = None  # of the training images
     made_data: bool = False
+
+    @field_validator("tiling")
+    @classmethod
+    def _tiles_advance(cls, tiling: Tiling) -> Tiling:
+        if not (
+            0 <= 2 * tiling.overlap <= tiling.tile + 1
+            and 16 <= tiling.tile <= MAX_TILE
+            and 0 < tiling.size <= MAX_SIDE
+        ):
+            raise ValueError(f"{tiling} is out of bounds")
+        return tiling
 
     @property
     def taxa(self) -> list[Taxon]:
@@ -98,6 +113,20 @@ def save_model(path: Path, network: Segmenter, card: ModelCard) -> None:
     save_weights(path, network, {"plankexp": description})
 
 
+@contextmanager
+def _within(values: int) -> Iterator[None]:
+    """Stops a description that asks for a far larger network than its file holds, before memory runs out."""
+    room = MAX_UNUSED * values + 2**23
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        nonlocal room
+        if (room := room - parameter.numel()) < 0:
+            raise ValueError("the network is larger than the file")
+
+    with nn.modules.module.register_module_parameter_registration_hook(count):
+        yield
+
+
 def load_model(path: Path) -> tuple[Segmenter, ModelCard]:
     """Reads tensors and JSON only, and downloads nothing."""
     if not path.is_file():
@@ -108,10 +137,11 @@ def load_model(path: Path) -> tuple[Segmenter, ModelCard]:
             if description["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer plankexp; upgrade to open it")
             card = ModelCard.model_validate(description)
-            random = card.backbone.model_copy(update={"pretrained": False})
-            with torch.random.fork_rng([]):
-                network = _build(card.model_copy(update={"backbone": random}))
-            network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        random = card.model_copy(update={"backbone": card.backbone.model_copy(update={"pretrained": False})})
+        with torch.random.fork_rng([]), _within(sum(tensor.numel() for tensor in weights.values())):
+            network = _build(random)
+        network.load_state_dict(weights)
     except (SafetensorError, ValidationError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or is not a plankexp model") from error
     return network.eval(), card

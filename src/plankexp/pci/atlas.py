@@ -7,24 +7,21 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from kornia.geometry.transform import remap
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class Atlas(nn.Module):
-    """Holds each (height, width, channels) picture at the halvings that `scales` (least, most) call for.
-
-    Outside a picture lies its mirror image if `mirrored`, else zeros.
-    """
+    """Holds each (height, width, channels) picture at the halvings that `scales` (least, most) call for."""
 
     sheet: Tensor  # (1, channels, height, width)
     frames: Tensor  # (pictures, levels, 4): x, y, width, height on the sheet
     sizes: Tensor  # (pictures, 2): width, height as given
+    to_grid: Tensor  # (2, 1): a pixel of the sheet, in grid_sample's units
 
-    def __init__(self, pictures: Sequence[NDArray[Any]], scales: tuple[float, float], mirrored: bool) -> None:
+    def __init__(self, pictures: Sequence[NDArray[Any]], scales: tuple[float, float]) -> None:
         super().__init__()
-        self.mirrored = mirrored
         self.top_scale = min(scales[1], 1)
         self.levels = 1 + max(0, int(log2(self.top_scale / scales[0])))
         sizes = np.array([picture.shape[1::-1] for picture in pictures])
@@ -36,28 +33,50 @@ class Atlas(nn.Module):
             for x, y, w, h in levels:
                 reduced = cv2.resize(picture, (w, h), interpolation=cv2.INTER_AREA)
                 sheet[:, y : y + h, x : x + w] = reduced.transpose(2, 0, 1)
-        for name, values in (("sheet", sheet[None]), ("frames", frames), ("sizes", sizes)):
+        to_grid = 2 / np.array([[width], [height]])
+        for name, values in {
+            "sheet": sheet[None],
+            "frames": frames,
+            "sizes": sizes,
+            "to_grid": to_grid,
+        }.items():
             self.register_buffer(name, torch.from_numpy(values).float(), persistent=False)
 
     def forward(self, index: Tensor, to_picture: Tensor, size: int) -> Tensor:
-        """Views (N, channels, size, size) of pictures `index` (N,).
+        """Views (N, channels, size, size) of pictures `index` (N,), mirrored past their edges.
 
         `to_picture` (N, 2, 3) maps a view's (x, y, 1) to the picture's, with (0, 0) at a top left corner.
+        Here it may flip and zoom but not turn, so positions are worked out for one row and one column.
         """
+        maps, origin, extent = self._levels(index, to_picture)
+        centres = torch.arange(size, device=index.device) + 0.5
+        position = maps.diagonal(dim1=1, dim2=2)[..., None] * centres + maps[..., 2:]  # (N, 2, size)
+        position = extent - (position.remainder(2 * extent) - extent).abs()
+        x, y = self._on_grid(position, origin, extent, inset=0.5).unbind(1)
+        return self._sample(F.pad(x[:, None, :, None], (0, 1)) + F.pad(y[:, :, None, None], (1, 0)))
+
+    def at(self, index: Tensor, to_picture: Tensor, view: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """(channels, P): pixel (`x`, `y`) of view number `view`, all (P,). Outside a picture it is 0."""
+        table = torch.cat(self._levels(index, to_picture), dim=2).permute(2, 1, 0).flatten(0, 1)
+        per_x, per_y, offset, origin, extent = table.gather(1, view.expand(10, -1)).view(5, 2, -1)
+        position = offset.addcmul(per_x, x + 0.5).addcmul_(per_y, y + 0.5)
+        return self._sample(self._on_grid(position, origin, extent, inset=-0.5).T[None, None])[0, :, 0]
+
+    def _levels(self, index: Tensor, to_picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The maps (N, 2, 3) to the level that suits each zoom, and its origin and extent (N, 2, 1)."""
         stride = to_picture[:, :, 0].norm(dim=1)  # picture pixels per view pixel
         level = (stride * self.top_scale).log2().floor().clamp(0, self.levels - 1).long()
-        origin, extent = self.frames[index, level][..., None, None].split(2, dim=1)
-        affine = (to_picture[..., None] * (extent / self.sizes[index][..., None, None]))[..., None]
-        centres = torch.arange(size, device=index.device) + 0.5
-        position = (affine[:, :, 0] * centres + affine[:, :, 2]) + affine[:, :, 1] * centres[:, None]
-        if self.mirrored:
-            position = extent - (position.remainder(2 * extent) - extent).abs()
-        # Half a pixel inside the frame repeats its edge; half a pixel outside reaches the empty gutter.
-        inset = 0.5 if self.mirrored else -0.5
-        position = position.clamp_(min=inset).clamp_(max=extent - inset).add_(origin - 0.5)
-        sheet = self.sheet.expand(len(index), -1, -1, -1)
+        origin, extent = self.frames[index, level][..., None].split(2, dim=1)
+        return to_picture * (extent / self.sizes[index][..., None]), origin, extent
+
+    def _on_grid(self, position: Tensor, origin: Tensor, extent: Tensor, inset: float) -> Tensor:
+        """Half a pixel inside the frame repeats its edge; half a pixel outside reaches the empty gutter."""
+        return position.clamp_(min=inset).clamp_(max=extent - inset).add_(origin).mul_(self.to_grid).sub_(1)
+
+    def _sample(self, grid: Tensor) -> Tensor:
         # Nothing lies past the sheet. Zero padding would go to cuDNN, which copies the sheet for each view.
-        return remap(sheet, position[:, 0], position[:, 1], padding_mode="border", align_corners=True)
+        sheet = self.sheet.expand(len(grid), -1, -1, -1)
+        return F.grid_sample(sheet, grid, padding_mode="border", align_corners=False)
 
 
 def _pack(sizes: NDArray[np.int64]) -> NDArray[np.int64]:

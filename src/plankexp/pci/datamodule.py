@@ -1,13 +1,17 @@
 """The PCI stream for Lightning."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from torch.utils.data import DataLoader
 
 from plankexp.data.stream import StreamDataModule
 from plankexp.pci.painter import Painter
-from plankexp.pci.plan import Plan
+from plankexp.pci.photos import PhotoBatches
+from plankexp.pci.plan import Plan, Planner
+
+GOLDEN_RATIO = (5**0.5 + 1) / 2
 
 
 class SegmenterDataModule(StreamDataModule):
@@ -27,13 +31,29 @@ class SegmenterDataModule(StreamDataModule):
         return DataLoader(range(self.validation_photos), batch_size=None)  # type: ignore[arg-type]
 
 
+@dataclass
+class _Mixed:
+    """An evenly spread `share` of the batches are annotated photos."""
+
+    planner: Planner
+    photos: PhotoBatches
+    share: float
+
+    def __call__(self, numbers: Sequence[int]) -> Any:
+        batch = numbers[0] // len(numbers)
+        is_real = batch * GOLDEN_RATIO % 1 < self.share  # no period, so each rank gets its share
+        return self.photos(numbers) if is_real else self.planner.batch(numbers)
+
+
 class PciDataModule(SegmenterDataModule):
     """Only plans cross to the training device; the pixels are made there."""
 
-    def __init__(self, painter: Painter, validation_photos: int, workers: int = 0) -> None:
-        super().__init__(
-            painter.planner.batch, painter.settings.batch_for(painter.size), validation_photos, workers
-        )
+    def __init__(
+        self, painter: Painter, validation_photos: int, workers: int = 0, photos: PhotoBatches | None = None
+    ) -> None:
+        settings = painter.settings
+        batches = _Mixed(painter.planner, photos, settings.photos) if photos else painter.planner.batch
+        super().__init__(batches, settings.batch_for(painter.size), validation_photos, workers)
         self.painter = painter
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from plankexp.data.coco import CocoImage, write_coco
-from plankexp.data.dataset import Photo
 from plankexp.data.images import Image, resize, write_image
+from plankexp.data.splits import Photo
 from plankexp.instances import Instance, Instances
 from plankexp.pci.painter import Batch, Painter
 from plankexp.progress import track

@@ -7,15 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from kornia.enhance import adjust_gamma
-from kornia.filters import gaussian_blur2d
+from kornia.filters import get_gaussian_kernel1d
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from plankexp.data.cutouts import Individual
+from plankexp.data.cutouts import Group, Individual
 from plankexp.data.images import Image
 from plankexp.instances import slices
 from plankexp.pci.atlas import Atlas
-from plankexp.pci.plan import MAX_BLUR, Plan, Planner
-from plankexp.pci.sprites import opaque_sprite, translucent_sprite, water_behind
+from plankexp.pci.plan import MAX_BLUR, Cast, Plan, Planner
+from plankexp.pci.shapes import Shapes
+from plankexp.pci.sprites import group_sprites, make_sprite, water_behind
 from plankexp.settings import PciSettings
 from plankexp.tiling import Tiling
 
@@ -46,7 +48,9 @@ class Painter(nn.Module):
         tiling: Tiling,
         seed: int,
         distractors: Sequence[Individual] = (),
+        groups: Sequence[Group] = (),
     ) -> None:
+        """The members of `groups` carry their own labels."""
         super().__init__()
         self.settings, self.size = settings, tiling.size
         typical = np.median(
@@ -54,45 +58,80 @@ class Painter(nn.Module):
         )
         pasted = [*individuals, *distractors]
         waters = [water_behind(individual, typical) for individual in pasted]
-        sprites = [
-            opaque_sprite(individual) if settings.paste == "opaque" else translucent_sprite(individual, water)
-            for individual, water in zip(pasted, waters)
-        ]
+        opaque = settings.paste == "opaque"
+        sprites = [make_sprite(individual, water, opaque) for individual, water in zip(pasted, waters)]
+        labels, members = [*labels, *(0 for _ in distractors)], []
+        for group in groups:
+            members.append(range(len(sprites), len(sprites) + len(group.members)))
+            sprites += group_sprites(group, typical, opaque)
+            labels += [member.label for member in group.members]
         least, most = (tiling.scale * factor for factor in settings.lsj)
-        self.sprites = Atlas(sprites, (least * settings.scale[0], most * settings.scale[1]), mirrored=False)
+        scales = (least * settings.scale[0], most * settings.scale[1])
+        self.sprites = Atlas([sprite.pixels for sprite in sprites], scales)
         backgrounds = _within_budget(backgrounds, MAX_BACKGROUND_PIXELS / min(most, 1) ** 2, 2 * tiling.tile)
-        self.backgrounds = Atlas(backgrounds, (least, most), mirrored=True)
+        self.backgrounds = Atlas(backgrounds, (least, most))
         self.blur_kernel = 2 * ceil(2.5 * MAX_BLUR * most) + 1
         self.register_buffer("labels", torch.tensor(labels), persistent=False)
-        sizes = np.array([sprite.shape[1::-1] for sprite in sprites])
         levels = np.array([water.mean() for water in waters])
-        self.planner = Planner(sizes, levels, backgrounds, settings, tiling, seed, len(distractors))
+        cast = Cast(range(len(individuals)), range(len(individuals), len(pasted)), members)
+        self.planner = Planner(Shapes.of(sprites), cast, levels, backgrounds, settings, tiling, seed)
 
     @torch.no_grad()
     def forward(self, plan: Plan) -> Batch:
         # Half precision cannot hold positions on the atlas.
         with torch.autocast(self.labels.device.type, enabled=False):
             water = self._water(plan)
-            sprites = self.sprites(plan.individual.flatten(), plan.to_individual.flatten(0, 1), self.size)
-            colour, alpha = sprites.unflatten(0, plan.individual.shape).split([3, 1], dim=2)
-            if self.settings.paste == "opaque":
-                images, masks = _paste_opaque(water, colour, alpha)
-            else:
-                images, masks = _paste_translucent(water, colour, alpha, plan.strength)
-            inside = self._inside(plan.canvas)
-            images = torch.where(inside, images, water.mean((2, 3), keepdim=True))
+            images = torch.where(self._inside(plan.canvas), water, water.mean((2, 3), keepdim=True))
+            masks, areas = self._paste(images, plan)
             if self.settings.jitter:
                 images = _relight(images, plan)
         animals = slice(self.planner.distractor_slots, None)
-        masks, labels = masks[:, animals] & inside, self.labels[plan.individual[:, animals]]
-        valid = masks.flatten(2).sum(2, dtype=torch.int32) >= MIN_AREA
-        return Batch(images.clamp_(0, 1), masks & valid[..., None, None], labels, valid)
+        labels = self.labels[plan.individual[:, animals]]
+        return Batch(images.clamp_(0, 1), masks[:, animals], labels, areas[:, animals] >= MIN_AREA)
+
+    def _paste(self, images: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
+        """Lay the slots on `images` one after another. Returns their masks (B, K, S, S) and areas (B, K).
+
+        An opaque animal hides those below, and only what shows is labelled, as in the paper. Translucent
+        ones take on the local light and show through one another, and a crossing belongs to both.
+        """
+        (pcis, slots), plane = plan.individual.shape, self.size**2
+        pci, slot, x, y = _pixels(plan)
+        view, pixel = pci * slots + slot, y * self.size + x
+        sampled = self.sprites.at(plan.individual.flatten(), plan.to_individual.flatten(0, 1), view, x, y)
+        colour, alpha = sampled[:3], sampled[3:]
+        shown = alpha[0] > 0.5
+        if self.settings.paste == "opaque":
+            passed, added, place = 1 - alpha, colour, pci * plane + pixel
+            top = slot.new_zeros(pcis * plane).scatter_reduce_(0, place, slot * shown, "amax")
+            shown &= top[place] == slot
+        else:
+            contrast = colour * plan.strength.flatten()[view]
+            passed, added = contrast.clamp(-1, 0) + 1, contrast.relu()
+        places = 3 * plane * pci + pixel + plane * torch.arange(3, device=pci.device)[:, None]
+        flat = images.view(-1)
+        for at, factor, term in zip(*(part.split(plan.slot_pixels, 1) for part in (places, passed, added))):
+            flat[at] = torch.addcmul(term, flat[at], factor)
+        areas = view.new_zeros(pcis * slots).index_add_(0, view, shown.long())
+        masks = shown.new_zeros(pcis * slots * plane)
+        masks[view * plane + pixel] = shown & (areas >= MIN_AREA)[view]
+        return masks.view(pcis, slots, self.size, self.size), areas.view(pcis, slots)
 
     def _water(self, plan: Plan) -> Tensor:
-        water = self.backgrounds(plan.background, plan.to_background, self.size) / 255
+        water = self.backgrounds(plan.background, plan.to_background, self.size).div_(255)
         if not self.settings.blur:
             return water
-        return gaussian_blur2d(water, self.blur_kernel, plan.blur.clamp(min=1e-2)[:, None].expand(-1, 2))
+        taps = get_gaussian_kernel1d(self.blur_kernel, plan.blur.clamp(min=1e-2)[:, None])[
+            ..., None, None, None
+        ]
+        for axis in (2, 3):  # a depthwise convolution takes three times as long on a CPU
+            padded = F.pad(
+                water, [self.blur_kernel // 2 * (axis == side) for side in (3, 3, 2, 2)], "reflect"
+            )
+            water = torch.zeros_like(water)
+            for shift, tap in enumerate(taps.unbind(1)):
+                water.addcmul_(padded.narrow(axis, shift, self.size), tap)
+        return water
 
     def _inside(self, canvas: Tensor) -> Tensor:
         """(B, 1, S, S): false on the padding around a PCI that was shrunk."""
@@ -112,22 +151,12 @@ def _within_budget(backgrounds: Sequence[Image], pixels: float, side: int) -> Se
     return [windows[index] for index in sorted(chosen)]
 
 
-def _paste_opaque(water: Tensor, colour: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
-    """The paper's paste: later animals hide earlier ones, and only what shows is labelled."""
-    clear = (1 - alpha).flip(1).cumprod(1).flip(1)  # light passing this slot and all above it
-    above = torch.cat([clear[:, 1:], torch.ones_like(clear[:, :1])], dim=1)
-    masks = alpha[:, :, 0] > 0.5
-    covered = masks.flip(1).cumsum(1, dtype=torch.int16).flip(1) > 1
-    return water * clear[:, 0] + (colour * above).sum(1), masks & ~covered
-
-
-def _paste_translucent(
-    water: Tensor, contrast: Tensor, alpha: Tensor, strength: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Bodies show through one another and take on the local light. A crossing belongs to both animals."""
-    contrast = contrast.mul_(strength[..., None, None, None])
-    added = contrast.clamp(min=0).sum(1)
-    return water * contrast.clamp_(-1, 0).add_(1).prod(1) + added, alpha[:, :, 0] > 0.5
+def _pixels(plan: Plan) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The PCI, slot, column and row of every pixel in the plan's runs."""
+    pci, row, first, lengths, slot = plan.runs.T
+    run = torch.repeat_interleave(lengths, output_size=sum(plan.slot_pixels))
+    column = torch.arange(len(run), device=run.device) + (first + lengths - lengths.cumsum(0))[run]
+    return pci[run], slot[run], column, row[run]
 
 
 def _relight(images: Tensor, plan: Plan) -> Tensor:

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from plankexp.data.images import Image, resize
 from plankexp.data.order import shuffled
+from plankexp.pci.clusters import Clusters, gather, scattered
+from plankexp.pci.shapes import Array, Shapes
 from plankexp.settings import PciSettings
 from plankexp.tiling import Tiling
 
 MAX_BLUR = 2  # sigma, in the photo's pixels
 HABITAT_STRIDE = 8
-TRIES = 16  # places tried for each individual
-
-Array = NDArray[Any]
+TRIES = 16  # places tried for each cluster
+PROBE_EVERY = 12  # of an outline's points, those that must lie in the habitat
 
 
 class Plan(NamedTuple):
@@ -28,11 +28,22 @@ class Plan(NamedTuple):
     to_background: Tensor  # (B, 2, 3)
     blur: Tensor  # (B,) sigma in output pixels
     individual: Tensor  # (B, K), bottom first; distractors lie below the animals
-    to_individual: Tensor  # (B, K, 2, 3); an unused slot looks past its individual
+    to_individual: Tensor  # (B, K, 2, 3)
+    used: Tensor  # (B, K)
     canvas: Tensor  # (B, 2, 2) the corners of the PCI in the output, after large-scale jitter
     light: Tensor  # (B, 3) gain by channel
     gamma: Tensor  # (B,)
     strength: Tensor  # (B, K) factor on each individual's contrast
+    runs: Tensor  # (R, 5), by slot: PCI, row, first column, length and slot of the pixels that sprites reach
+    slot_pixels: list[int]  # in each slot's runs; known on the host, so that a GPU is never waited for
+
+
+class Cast(NamedTuple):
+    """Which sprites are what."""
+
+    animals: range
+    distractors: range = range(0)  # pasted without a label
+    groups: Sequence[range] = ()
 
 
 class Planner:
@@ -40,25 +51,45 @@ class Planner:
 
     def __init__(
         self,
-        sprite_sizes: Array,
+        shapes: Shapes,
+        cast: Cast,
         water_levels: Array,
         backgrounds: Sequence[Image],
         settings: PciSettings,
         tiling: Tiling,
         seed: int,
-        distractors: int = 0,
     ) -> None:
-        """The last `distractors` sprites are pasted without a label."""
-        self.animals = len(sprite_sizes) - distractors
-        self.distractor_slots = settings.distractors if distractors else 0
-        self.sprite_sizes, self.settings, self.tiling, self.seed = sprite_sizes, settings, tiling, seed
+        self.shapes, self.cast, self.settings, self.tiling, self.seed = shapes, cast, settings, tiling, seed
+        self.distractor_slots = settings.distractors if cast.distractors else 0
         self.background_sizes = np.array([image.shape[1::-1] for image in backgrounds])
         self.habitats = [_habitat(image, water_levels) for image in backgrounds]
         self.habitat_cells = [np.argwhere(habitat)[:, ::-1].astype(np.int32) for habitat in self.habitats]
 
     def batch(self, numbers: Sequence[int]) -> Plan:
-        columns = (torch.from_numpy(np.stack(column)) for column in zip(*map(self._plan, numbers)))
-        return Plan(*(column.float() if column.is_floating_point() else column for column in columns))
+        columns = [np.stack(column) for column in zip(*map(self._plan, numbers))]
+        runs = self._runs(*columns[3:7])
+        tensors = [torch.from_numpy(column) for column in (*columns, runs)]
+        slot_pixels = np.bincount(runs[:, 4], runs[:, 3], columns[3].shape[1]).astype(int).tolist()
+        parts = [tensor.float() if tensor.is_floating_point() else tensor for tensor in tensors]
+        return Plan._make([*parts, slot_pixels])
+
+    def _runs(self, individual: Array, to_individual: Array, used: Array, canvas: Array) -> Array:
+        """A thin animal fills little of its box, and a box little of a PCI."""
+        size, to_bounds = self.tiling.size, self.shapes.to_bounds[individual]
+        maps = to_bounds[..., :2] @ to_individual
+        maps[..., 2] += to_bounds[..., 2]
+        per_x, per_y, offset = np.moveaxis(maps[..., None], -2, 0)  # (B, K, 2, 1)
+        centres = np.arange(size) + 0.5
+        limit = 1 + 1.5 * np.hypot(per_x, per_y)  # interpolation reaches this far
+        per_x = np.where(np.abs(per_x) < 1e-9, 1e-9, per_x)
+        middle, half = -(per_y * centres + offset) / per_x, limit / np.abs(per_x)
+        (left, top), (right, bottom) = canvas.clip(0, size).transpose(1, 2, 0)[..., None, None]
+        first = np.ceil(np.maximum((middle - half).max(2), left) - 0.5)
+        lengths = np.floor(np.minimum((middle + half).min(2), right) - 0.5) + 1 - first
+        reached = (lengths > 0) & used[..., None] & (centres >= top) & (centres <= bottom)
+        slots, pcis, rows = np.nonzero(reached.swapaxes(0, 1))
+        runs = np.column_stack([pcis, rows, first[pcis, slots, rows], lengths[pcis, slots, rows], slots])
+        return runs.astype(np.int64)
 
     def _plan(self, number: int) -> tuple[Any, ...]:
         # The scene is the PCI proper. The view of it is augmentation, new each time a fixed PCI is shown.
@@ -67,11 +98,12 @@ class Planner:
         view = np.random.default_rng([self.seed, 2, number])
         background, to_background = self._background(scene)
         blur = scene.uniform(0, MAX_BLUR) * self.settings.blur
-        kinds = [(range(self.animals), self.settings.count)]
-        if self.distractor_slots:
-            kinds.insert(0, (range(self.animals, len(self.sprite_sizes)), (0, self.distractor_slots)))
-        placed = [self._individuals(scene, background, to_background, *kind) for kind in kinds]
-        individual, to_individual = (np.concatenate(column) for column in zip(*placed))
+        layers = [self._distractors(scene)] if self.distractor_slots else []
+        layers.append(self._animals(scene))
+        individual = np.concatenate([clusters.sprite for clusters, _ in layers])
+        to_individual = np.concatenate(
+            [self._place(scene, one, background, to_background) for one, _ in layers]
+        )
         zoom, to_scene = self._large_scale_jitter(view)
         corners = np.linalg.inv(to_scene) @ np.array([[0, self.tiling.tile], [0, self.tiling.tile], [1, 1]])
         jitter = self.settings.jitter
@@ -81,10 +113,11 @@ class Planner:
             blur * zoom,
             individual,
             (to_individual @ to_scene)[:, :2],
+            np.concatenate([used for _, used in layers]),
             np.sort(corners[:2]).T,
             np.exp(jitter * (view.uniform(-1.5, 1) + view.uniform(-0.25, 0.25, 3))),
             np.exp(jitter * view.uniform(-0.5, 0.5)),
-            np.exp(jitter * view.uniform(-0.7, 0.4, len(individual))),
+            np.exp(jitter * view.uniform(-0.7, 0.4, len(individual)))[_first_slots(layers)],
         )
 
     def _background(self, rng: np.random.Generator) -> tuple[int, Array]:
@@ -96,39 +129,34 @@ class Planner:
         centre = np.where(size > 2 * half, centre.clip(half, size - half), centre)
         return index, _affine(np.diag(rng.choice([-1.0, 1.0], 2)), np.full(2, half), centre)
 
-    def _individuals(
-        self,
-        rng: np.random.Generator,
-        background: int,
-        to_background: Array,
-        sprites: range,
-        count: tuple[int, int],
-    ) -> tuple[Array, Array]:
-        fewest, slots = count
-        index = rng.integers(sprites.start, sprites.stop, size=slots)
-        angle = rng.uniform(0, 2 * np.pi, slots)
-        flip = rng.choice([-1.0, 1.0], slots)
-        least, most = np.log(self.settings.scale)
-        scale = np.exp(rng.uniform(least, most, slots))
-        cos, sin = np.cos(angle) / scale, np.sin(angle) / scale
-        linear = np.array([[cos * flip, sin * flip], [-sin, cos]]).transpose(2, 0, 1)
-        centres = self.sprite_sizes[index] / 2
-        places = self._places(rng, background, to_background, linear, centres)
-        centres[rng.integers(fewest, slots + 1) :] = -1e6
-        return index, _affine(linear, places, centres)
+    def _distractors(self, rng: np.random.Generator) -> tuple[Clusters, Array]:
+        slots = self.distractor_slots
+        others = scattered(rng, self.shapes, self.cast.distractors, slots, self.settings)
+        return others, np.arange(slots) < rng.integers(slots + 1)
 
-    def _places(
-        self, rng: np.random.Generator, background: int, to_background: Array, linear: Array, centres: Array
+    def _animals(self, rng: np.random.Generator) -> tuple[Clusters, Array]:
+        fewest, slots = self.settings.count
+        animals = scattered(rng, self.shapes, self.cast.animals, slots, self.settings)
+        count = rng.integers(fewest, slots + 1)
+        gather(
+            rng, Clusters(*(part[:count] for part in animals)), self.shapes, self.cast.groups, self.settings
+        )
+        return animals, np.arange(slots) < count
+
+    def _place(
+        self, rng: np.random.Generator, laid: Clusters, background: int, to_background: Array
     ) -> Array:
-        """Centres (K, 2) anywhere in the scene, such that each animal lies in the habitat if it can."""
-        places = rng.uniform(0, self.tiling.tile, (len(linear), TRIES, 2))
-        probes = 0.6 * np.array([[0, 0], [1, 1], [1, -1], [-1, 1], [-1, -1]]) * centres[:, None]
-        points = places[:, :, None] + (probes @ np.linalg.inv(linear).transpose(0, 2, 1))[:, None]
-        points = points @ to_background[:2, :2].T + to_background[:2, 2]
+        """Maps (K, 3, 3) to the sprites. A cluster goes anywhere, but in the habitat if it can."""
+        together = laid.cluster[:, None] == laid.cluster
+        probes = self.shapes.outline[laid.sprite, ::PROBE_EVERY] @ laid.linear.mT + laid.offset[:, None]
+        middles = together @ probes.mean(1) / together.sum(1, keepdims=True)
+        shifts = rng.uniform(0, self.tiling.tile, (len(probes), TRIES, 2))[laid.cluster] - middles[:, None]
+        points = (shifts[:, :, None] + probes[:, None]) @ to_background[:2, :2].T + to_background[:2, 2]
         size, habitat = self.background_sizes[background], self.habitats[background]
         mirrored = 1 - np.abs(points / size % 2 - 1)
         columns, rows = np.moveaxis(mirrored * (np.array(habitat.shape[::-1]) - 1e-6), -1, 0).astype(int)
-        return places[np.arange(len(places)), habitat[rows, columns].sum(-1).argmax(1)]
+        best = shifts[np.arange(len(shifts)), (together @ habitat[rows, columns].sum(-1)).argmax(1)]
+        return _affine(np.linalg.inv(laid.linear), laid.offset + best, np.zeros(2))
 
     def _large_scale_jitter(self, rng: np.random.Generator) -> tuple[float, Array]:
         """Zoom, crop or pad, and flip. Returns output pixels per photo pixel, and the map to the scene."""
@@ -137,6 +165,12 @@ class Planner:
         centre = size / 2 + rng.uniform(-0.5, 0.5, 2) * (factor - 1) * size
         flip = np.diag([rng.choice([-1.0, 1.0]), 1.0])
         return zoom, _affine(flip / zoom, centre, np.full(2, self.tiling.tile / 2))
+
+
+def _first_slots(layers: Sequence[tuple[Clusters, Array]]) -> Array:
+    """For each slot, that of its cluster's first member."""
+    starts = np.cumsum([0, *(len(used) for _, used in layers)])
+    return np.concatenate([clusters.cluster + start for (clusters, _), start in zip(layers, starts)])
 
 
 def _affine(linear: Array, source: Array, target: Array) -> Array:
@@ -154,4 +188,4 @@ def _habitat(background: Image, water_levels: Array) -> Array:
     """
     level = resize(background, 1 / HABITAT_STRIDE).mean(2, dtype=np.float32)
     darkest = min(np.quantile(water_levels, 0.02), np.quantile(level, 0.9))
-    return cv2.blur(level, (3, 3)) >= 0.6 * darkest
+    return cv2.blur(level, (3, 3)) >= 0.35 * darkest

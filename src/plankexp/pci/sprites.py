@@ -1,19 +1,48 @@
 """An individual in the form that is warped and pasted: three colour channels and its mask, all 0 outside."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
-from plankexp.data.cutouts import Individual, dilate, fill_smoothly, halo_width
+from plankexp.data.cutouts import Group, Individual, dilate, fill_smoothly, halo_width
 from plankexp.data.images import Image
+from plankexp.instances import Instance, slices
 
 
-def opaque_sprite(individual: Individual) -> Image:
-    """Colour multiplied by the mask, so that warping leaves no dark fringe."""
-    mask = individual.mask[..., None].astype(np.float32)
-    return np.dstack([individual.pixels * mask / 255, mask])
+class Sprite(NamedTuple):
+    pixels: Image  # (height, width, 4) float32, cropped to what is not 0
+    corner: tuple[int, int]  # x, y in the crop that it came from
+
+    @classmethod
+    def trimmed(cls, colour: Image, mask: Image) -> "Sprite":
+        support = Instance.trimmed(mask | colour.any(2))
+        window = slices(support.box)
+        return cls(np.dstack([colour[window], mask[window]]).astype(np.float32), (support.x, support.y))
 
 
-def translucent_sprite(individual: Individual, water: Image) -> Image:
+def make_sprite(individual: Individual, water: Image, opaque: bool) -> Sprite:
+    """An opaque one has its colour multiplied by the mask, so that warping leaves no dark fringe."""
+    colour = (
+        individual.pixels * individual.mask[..., None] / 255 if opaque else contrast_of(individual, water)
+    )
+    return Sprite.trimmed(colour, individual.mask)
+
+
+def group_sprites(group: Group, typical: Image, opaque: bool) -> Iterator[Sprite]:
+    """One for each member. A translucent group's light all goes with the first, which keeps its joints."""
+    whole = group.whole
+    water = water_behind(whole, typical)
+    for position, member in enumerate(group.members):
+        mask = member.within((0, 0, whole.mask.shape[1], len(whole.mask)))
+        if opaque:
+            yield make_sprite(Individual(group.pixels, mask, whole.taxon), water, opaque)
+        else:
+            yield Sprite.trimmed(np.zeros_like(group.pixels) if position else contrast_of(whole, water), mask)
+
+
+def contrast_of(individual: Individual, water: Image) -> Image:
     """The animal's effect on the light, halo included.
 
     Below 0, the share of light that it absorbs; above 0, the light that it adds. A plain ratio to the
@@ -24,7 +53,7 @@ def translucent_sprite(individual: Individual, water: Image) -> Image:
     distance = cv2.distanceTransform((~individual.mask).view(np.uint8), cv2.DIST_L2, 5)
     reach = halo_width(individual.thickness) + 1 if _shows_water(individual) else 1e-3
     fade = np.clip(2 * (1 - distance / reach), 0, 1)
-    return np.dstack([contrast * fade[..., None], individual.mask]).astype(np.float32)
+    return (contrast * fade[..., None]).astype(np.float32)
 
 
 def water_behind(individual: Individual, typical: Image) -> Image:

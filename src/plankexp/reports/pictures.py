@@ -26,10 +26,10 @@ def outlined(image: Image, found: Instances, truth: Instances | None = None) -> 
     """Each animal in its own colour. With `truth`, its outlines go on a second copy, to the left."""
     scale = min(1, MAX_SIDE / max(image.shape[:2]))
     picture = resize(image, scale)
-    return np.hstack([_draw(picture.copy(), one, scale) for one in (truth, found) if one is not None])
+    return np.hstack([draw_outlines(picture.copy(), one, scale) for one in (truth, found) if one is not None])
 
 
-def _draw(picture: Image, animals: Iterable[Instance], scale: float) -> Image:
+def draw_outlines(picture: Image, animals: Iterable[Instance], scale: float) -> Image:
     thickness = 1 + (max(picture.shape[:2]) > 1000)
     for index, animal in enumerate(animals):
         contours, _ = cv2.findContours(animal.mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
@@ -42,7 +42,7 @@ def _draw(picture: Image, animals: Iterable[Instance], scale: float) -> Image:
 def thumbnail(pixels: Image, mask: Mask, side: int) -> Image:
     """One animal and its outline, `side` pixels along the longer side."""
     scale = side / max(mask.shape)
-    return _draw(resize(pixels, scale), [Instance(0, 0, mask)], scale)
+    return draw_outlines(resize(pixels, scale), [Instance(0, 0, mask)], scale)
 
 
 def contact_sheet(pictures: Sequence[Image], columns: int) -> Image:

@@ -1,12 +1,17 @@
-"""Watching a run: its progress, and whether it has diverged."""
+"""Watching a run: its progress, whether it has diverged, and its checkpoints."""
 
+from io import BytesIO
+from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins.io import CheckpointIO
 from rich.progress import Progress, TextColumn, TimeElapsedColumn
 
 from plankexp.errors import InputError
+from plankexp.files import atomic
 from plankexp.progress import console
 
 
@@ -51,13 +56,44 @@ def _status(trainer: Trainer) -> str:
 class DivergenceGuard(Callback):
     """Checks the weights on logging steps and before each checkpoint, so that every checkpoint is sound."""
 
-    def __init__(self, *intervals: int) -> None:
-        self.intervals = intervals
+    def __init__(self, checkpoint: Path, *intervals: int) -> None:
+        self.checkpoint, self.intervals = checkpoint, intervals
 
     def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
         if any(trainer.global_step % every == 0 for every in self.intervals):
             self.on_train_end(trainer, task)
 
     def on_train_end(self, trainer: Trainer, task: LightningModule) -> None:
-        if not torch.nn.utils.get_total_norm(task.parameters()).isfinite():
-            raise InputError(f"training diverged by step {trainer.global_step}; lower optim.lr")
+        # In float16, steps with a broken loss are skipped, which would keep the weights finite for ever.
+        loss = trainer.callback_metrics.get("loss", torch.zeros(()))
+        values = [*task.parameters(), *filter(torch.is_floating_point, task.buffers()), loss.to(task.device)]
+        if trainer.strategy.reduce_boolean_decision(
+            not torch.nn.utils.get_total_norm(values).isfinite(), all=False
+        ):
+            kept = f"; the last good checkpoint is {self.checkpoint}" if self.checkpoint.exists() else ""
+            raise InputError(
+                f"training diverged by step {trainer.global_step}; lower optim.lr in a new out{kept}"
+            )
+
+
+class Checkpoints(CheckpointIO):
+    """Lightning's own go by way of the system's scratch folder; a kill while copying leaves half."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        content = BytesIO()
+        torch.save(checkpoint, content)  # to a full disk it would raise an error that names no cause
+        with atomic(Path(path)) as scratch:
+            scratch.write_bytes(content.getbuffer())
+
+    def load_checkpoint(
+        self, path: Any, map_location: Any = None, weights_only: Any = None
+    ) -> dict[str, Any]:
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except (UnpicklingError, RuntimeError, EOFError) as error:
+            raise InputError(
+                f"{path} is damaged, or holds more than numbers; delete it to start again"
+            ) from error
+
+    def remove_checkpoint(self, path: Any) -> None:
+        Path(path).unlink(missing_ok=True)

@@ -1,14 +1,17 @@
 """A run's folder: whose it is, and whether it is finished."""
 
+import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import TypeAdapter, ValidationError
 
 from plankexp.errors import InputError
 from plankexp.files import exclusive, write_text
+from plankexp.settings import ModelSettings, PciSettings
 
 CONFIG, METRICS, MODEL, REPORT = "config.yaml", "metrics.json", "model.safetensors", "report.html"
 EFFORT, VALIDATION, HISTORY, PREDICTIONS = "effort.json", "validation.json", "history.jsonl", "predictions"
@@ -24,6 +27,8 @@ OUTPUTS = (
     "checkpoints",
     "pictures",
 )
+
+MAX_NAMED = 16  # differing settings in a message
 
 # These change where and how a run is watched, not what it computes. The data counts by its content.
 INCIDENTAL = (
@@ -61,11 +66,11 @@ def is_finished(folder: Path, config: Mapping[str, Any]) -> bool:
     if changed and (
         (folder / METRICS).exists() or (folder / MODEL).exists() or any(folder.glob("checkpoints/*"))
     ):
-        name = changed[0]
-        difference = (
-            "other data" if name == "data.fingerprint" else f"{name}={old.get(name)}, not {new.get(name)}"
-        )
-        raise InputError(f"{folder} holds a run with {difference}; choose another out")
+        if "data.fingerprint" in changed:
+            raise InputError(f"{folder} holds a run with other data; choose another out")
+        values = (json.dumps(old.get(name), separators=(",", ":")).strip('"') for name in changed)
+        listed = " ".join(map("=".join, zip(changed[:MAX_NAMED], values)))
+        raise InputError(f"{folder} holds a run with {listed}; set that, or choose another out")
     return (folder / METRICS).exists()
 
 
@@ -74,7 +79,15 @@ def recorded_config(folder: Path) -> dict[str, Any] | None:
         config = yaml.safe_load((folder / CONFIG).read_bytes())
     except (FileNotFoundError, yaml.YAMLError):
         return None
-    return config if isinstance(config, dict) and "data.fingerprint" in identity(config) else None
+    if not isinstance(config, dict) or "data.fingerprint" not in identity(config):
+        return None
+    # A setting that is newer than the run defaults, in its class, to what runs did before it.
+    kinds: dict[str, Any] = {"pci": PciSettings, "model": ModelSettings}
+    for name, kind in kinds.items():
+        with suppress(KeyError, ValidationError):
+            section: TypeAdapter[Any] = TypeAdapter(kind)
+            config[name] = section.validate_python(config[name]).model_dump(mode="json")
+    return config
 
 
 @contextmanager

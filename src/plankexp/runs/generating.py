@@ -69,7 +69,7 @@ class Generating:
         if is_gan and arguments["precision"] == "16-mixed":
             arguments["precision"] = "32-true"  # R1's gradient would underflow without its own scaling
         data = StreamDataModule(patches, settings.batch_size, materials.settings.data.workers)
-        Stage(f"Training {self.name}", task, data, arguments, journal).run()
+        Stage(f"Training {self.name}", task, data, arguments, journal, self.name).run()
         save_weights(journal.folder / "generator.safetensors", network)
         torch.manual_seed(cache.seed)
         samples = network.to(device_of(arguments)).eval().sample(settings.samples)

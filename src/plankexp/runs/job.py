@@ -6,16 +6,15 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
-from plankexp.data.dataset import Photo
 from plankexp.data.images import Image
+from plankexp.data.splits import Photo
 from plankexp.errors import InputError
 from plankexp.files import digest, digest_source, write_json
 from plankexp.inference.predictor import Predictor
 from plankexp.models.backbone import Backbone
-from plankexp.models.store import ModelCard, save_model, starting_segmenter
+from plankexp.models.store import save_model, starting_segmenter
 from plankexp.pci.datamodule import PciDataModule, SegmenterDataModule
 from plankexp.pci.export import paint, unpack
-from plankexp.pci.photos import PhotoBatches
 from plankexp.progress import console
 from plankexp.reports.pictures import pci_sheet
 from plankexp.runs import folder as run_folder
@@ -60,18 +59,9 @@ class Job:
     def __init__(self, materials: Materials, arguments: Arguments) -> None:
         self.materials, self.arguments = materials, arguments
         settings, data = materials.settings, materials.dataset
-        self.card = ModelCard(
-            backbone=settings.backbone,
-            resnet=settings.resnet,
-            model=settings.model,
-            classes=materials.classes,
-            lineages=materials.lineages(),
-            um_per_px=settings.data.um_per_px or data.um_per_px,
-            tiling=materials.tiling,
-            camera=data.camera,
-            made_data=data.made,
-        )
+        self.card = materials.card()
         self.network = starting_segmenter(self.card, settings.seed)
+        self.photos = materials.photo_batches() if settings.pci.photos else None
         self.pretraining = None
         if isinstance(settings.pretrain, PretextSettings):
             if not isinstance(self.network.backbone, Backbone):
@@ -107,20 +97,18 @@ class Job:
     def _train(self, generated: Sequence[Image], validation: Sequence[Photo], journal: Journal) -> None:
         materials, settings = self.materials, self.materials.settings
         if settings.data.annotated_crops:
-            batches = PhotoBatches(
-                materials.dataset.training, settings.pci.lsj, materials.tiling, settings.seed
-            )
+            batches = materials.photo_batches()
             batch_size = settings.pci.batch_for(materials.tiling.size)
             data = SegmenterDataModule(batches, batch_size, len(validation), settings.data.workers)
             first = list(unpack(batches(range(8))))
         else:
             painter = materials.painter(generated)
-            data = PciDataModule(painter, len(validation), settings.data.workers)
+            data = PciDataModule(painter, len(validation), settings.data.workers, self.photos)
             first = [paint(painter, number) for number in range(8)]
         journal.log_picture("pcis", pci_sheet(first), 0)
         task = SegmentationTask(self.network, self.card, validation, settings.seed)
         Stage(
-            "Training", task, data, _with_schedule(self.arguments, settings, data.batch_size), journal
+            "Training", task, data, _with_schedule(self.arguments, settings, data.batch_size), journal, "pci"
         ).run()
 
 

@@ -74,7 +74,7 @@ class Journal(Logger):
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         values = {name: value for name, value in metrics.items() if name != "epoch"}
         with (self.folder / HISTORY).open("a") as file:
-            file.write(json.dumps({"step": step, **values}) + "\n")
+            file.write("\n" * self._cut_short() + json.dumps({"step": step, **values}) + "\n")
         self._send(values, step)
 
     @rank_zero_only
@@ -107,6 +107,13 @@ class Journal(Logger):
 
     def steps_done(self) -> int:
         return max(self.curves()["seconds"])  # logged once, when training ends
+
+    def _cut_short(self) -> bool:
+        """Whether a full disk left the last line unfinished, which would spoil the next."""
+        with (self.folder / HISTORY).open("rb") as file:
+            return (
+                bool(file.seek(0, os.SEEK_END)) and file.seek(-1, os.SEEK_END) >= 0 and file.read() != b"\n"
+            )
 
     def _send(self, values: Mapping[str, Any], step: int | None) -> None:
         if self.run is not None:

@@ -11,16 +11,20 @@ import numpy as np
 from filelock import FileLock
 
 from plankexp.data.annotated import write_annotated_crops
-from plankexp.data.cutouts import Individual
-from plankexp.data.dataset import Dataset, Photo, annotated_photos, load_dataset
+from plankexp.data.cutouts import Group, Individual
+from plankexp.data.dataset import Dataset, annotated_photos, load_dataset
 from plankexp.data.demo import write_demo
 from plankexp.data.images import Image
 from plankexp.data.reduced import reduced_animals, reduced_distractors
+from plankexp.data.splits import Photo
 from plankexp.data.taxonomy import DEFAULT_RANK, labels_at
 from plankexp.errors import InputError
 from plankexp.files import digest
+from plankexp.instances import Instances
+from plankexp.models.store import ModelCard
 from plankexp.pci.export import as_photos
 from plankexp.pci.painter import Painter
+from plankexp.pci.photos import PhotoBatches
 from plankexp.settings import Settings
 from plankexp.tiling import Tiling, choose_tiling
 
@@ -52,9 +56,29 @@ class Materials:
             settings, dataset, classes, labels, choose_tiling(lengths, thicknesses, **dict(settings.tiling))
         )
 
-    def lineages(self) -> dict[str, dict[str, str]]:
-        groups = (individual.taxon.at(self.settings.pci.rank) for individual in self.dataset.individuals)
-        return {group.name: dict(group.lineage) for group in groups}
+    def card(self) -> ModelCard:
+        settings, data = self.settings, self.dataset
+        groups = (individual.taxon.at(settings.pci.rank) for individual in data.individuals)
+        return ModelCard(
+            backbone=settings.backbone,
+            resnet=settings.resnet,
+            model=settings.model,
+            classes=self.classes,
+            lineages={group.name: dict(group.lineage) for group in groups},
+            um_per_px=settings.data.um_per_px or data.um_per_px,
+            tiling=self.tiling,
+            camera=data.camera,
+            made_data=data.made,
+        )
+
+    def photo_batches(self) -> PhotoBatches:
+        """An animal of a taxon that no individual has takes the first class."""
+        pci, labels = self.settings.pci, {name: label for label, name in enumerate(self.classes)}
+        if not any(photo.truth.annotations for photo in self.dataset.training):
+            raise InputError("pci.photos needs annotated photos, such as those of a train.json")
+        classes = [labels.get(taxon.label(pci.rank), 0) for taxon in self.dataset.training_taxa]
+        varied = not self.settings.data.annotated_crops
+        return PhotoBatches(self.dataset.training, classes, pci.lsj, self.tiling, self.settings.seed, varied)
 
     def painter(self, generated: Sequence[Image] = ()) -> Painter:
         data, settings = self.dataset, self.settings
@@ -69,7 +93,21 @@ class Materials:
             self.tiling,
             settings.seed,
             data.distractors,
+            self._labelled_groups(),
         )
+
+    def _labelled_groups(self) -> list[Group]:
+        """Those of known classes only. Reduced or rationed individuals have none that stand for them."""
+        pci, labels = self.settings.pci, {name: label for label, name in enumerate(self.classes)}
+        groups = []
+        for group in [] if pci.longest or not pci.groups else self.dataset.touching:
+            names = [taxon.label(pci.rank) for taxon in group.taxa]
+            if labels.keys() >= set(names) and all(
+                one.is_in(self.settings.data.groups) for one in group.taxa
+            ):
+                members = (replace(one, label=labels[name]) for one, name in zip(group.members, names))
+                groups.append(replace(group, members=Instances.of(group.members.size, members)))
+        return groups
 
     def validation(self) -> list[Photo]:
         data = self.dataset

@@ -54,17 +54,25 @@ class Pretraining:
     def _train(self, backbone: Backbone, cache: Cache, journal: Journal) -> None:
         pretext, seed = self.pretext, self.settings.seed
         torch.manual_seed(seed)
-        task = self._task(deepcopy(backbone))
-        views = 2 if isinstance(pretext, MocoSettings) else 1
-        batches = AugmentedCrops(self.crops, self.labels, views, pretext.size, seed)
-        data = StreamDataModule(batches, pretext.batch_size, self.settings.data.workers)
+        task = self.task(deepcopy(backbone))
         steps = ceil(pretext.epochs * len(self.crops) / (pretext.batch_size * cache.ranks))
         Stage(
-            "Pre-training", task, data, cache.arguments(min(steps, pretext.max_steps or steps)), journal
+            "Pre-training",
+            task,
+            self.data(),
+            cache.arguments(min(steps, pretext.max_steps or steps)),
+            journal,
+            "pretrain",
         ).run()
         save_weights(journal.folder / "encoder.safetensors", task.network.backbone)
 
-    def _task(self, backbone: Backbone) -> Task:
+    def data(self) -> StreamDataModule:
+        pretext = self.pretext
+        views = 2 if isinstance(pretext, MocoSettings) else 1
+        batches = AugmentedCrops(self.crops, self.labels, views, pretext.size, self.settings.seed)
+        return StreamDataModule(batches, pretext.batch_size, self.settings.data.workers)
+
+    def task(self, backbone: Backbone) -> Task:
         pretext, seed, outputs = self.pretext, self.settings.seed, int(self.labels.max()) + 1
         match pretext:
             case UrFoundSettings():

@@ -1,17 +1,18 @@
 """After training: the threshold from the validation photos, then the test sets and the report."""
 
-import shutil
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from plankexp.data.coco import CocoImage, write_coco
-from plankexp.data.dataset import Photo
 from plankexp.data.images import read_image
+from plankexp.data.splits import Photo
+from plankexp.evaluation.faults import breakdown
 from plankexp.evaluation.scores import Pair, Scores, describe, operating_threshold, score
 from plankexp.files import write_json
 from plankexp.inference.predictor import Predictor
 from plankexp.instances import Instances
 from plankexp.progress import console, track
+from plankexp.reports.faults import worst_cases
 from plankexp.reports.html import MAX_FIGURES, Figure, write_report
 from plankexp.reports.pictures import outlined, plot_curves
 from plankexp.runs.folder import PREDICTIONS, REPORT, VALIDATION
@@ -20,43 +21,58 @@ from plankexp.runs.materials import Materials
 from plankexp.tasks.metric import headline
 
 
+class Validation(NamedTuple):
+    scores: dict[str, Any]
+    worst: dict[str, list[Figure]]
+
+
+def _scores(pairs: Sequence[Pair], threshold: float) -> dict[str, Any]:
+    return {**score(pairs, threshold), "errors": breakdown(pairs, threshold)}
+
+
+def _worst(photos: Sequence[Photo], pairs: Sequence[Pair], threshold: float) -> dict[str, list[Figure]]:
+    return worst_cases(pairs, threshold, lambda index: photos[index].read())
+
+
 def _predict(predictor: Predictor, photos: Sequence[Photo], title: str) -> tuple[list[Instances], list[Pair]]:
     found = [predictor(photo.read(), min_score=0) for photo in track(photos, title)]
     return found, [(photo.truth, CocoImage.of(photo.truth.name, one)) for photo, one in zip(photos, found)]
 
 
-def choose_threshold(predictor: Predictor, validation: Sequence[Photo], journal: Journal) -> Scores:
+def choose_threshold(predictor: Predictor, validation: Sequence[Photo], journal: Journal) -> Validation:
     """Set the predictor's operating threshold, and return the validation scores at it."""
     _, pairs = _predict(predictor, validation, "Validating")
     predictor.card = predictor.card.model_copy(update={"threshold": operating_threshold(pairs)})
-    scores = score(pairs, predictor.card.threshold)
+    scores = _scores(pairs, predictor.card.threshold)
     write_json(journal.folder / VALIDATION, scores, indent=2)
     journal.log_metrics(
         {f"val_{name}": value for name, value in headline(scores).items()}, journal.steps_done()
     )
     console.print(f"validation: {describe(scores)}")
-    return scores
+    return Validation(scores, _worst(validation, pairs, predictor.card.threshold))
 
 
 def test_and_report(
     predictor: Predictor,
     materials: Materials,
-    validation: Scores,
+    validation: Validation,
     journals: Sequence[Journal],
     config: Mapping[str, Any],
     effort: Mapping[str, float],
 ) -> dict[str, Scores]:
     """`journals` starts with the segmenter's, in the run's folder."""
     card, data, journal = predictor.card, materials.dataset, journals[0]
-    metrics, galleries = {}, {}
+    metrics: dict[str, Any] = {}
+    galleries, worst = {}, {}
     for name, photos in data.tests.items():
         found, pairs = _predict(predictor, photos, f"Testing on {name}")
-        metrics[name] = {**score(pairs, card.threshold), "made_data": data.made}
+        metrics[name] = {**_scores(pairs, card.threshold), "made_data": data.made}
+        worst[name] = _worst(photos, pairs, card.threshold)
         console.print(f"{name}{' (made data)' if data.made else ''}: {describe(metrics[name])}")
         named = [(photo.truth.name, one) for photo, one in zip(photos, found)]
         info = {"count_threshold": card.threshold}
         write_coco(journal.folder / PREDICTIONS / f"{name}.json", named, card.classes, info)
-        shutil.copyfile(data.test_files[name], journal.folder / PREDICTIONS / f"{name}.truth.json")
+        data.test_truths[name].write(journal.folder / PREDICTIONS / f"{name}.truth.json")
         galleries[name] = [
             _compare(photo, one.above(card.threshold)) for photo, one in zip(photos[:MAX_FIGURES], found)
         ]
@@ -74,8 +90,9 @@ def test_and_report(
         config=config,
         effort=effort,
         metrics=metrics,
-        validation=validation,
+        validation=validation.scores,
         galleries=galleries,
+        worst=worst or {"validation": validation.worst},
         shown=shown,
         curves=Figure.of(plot_curves({stage.name: stage.curves() for stage in journals}), "curves", ".png"),
     )

@@ -13,7 +13,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from safetensors.torch import load_file
 
 from plankexp.allocator import keep_freed_memory
-from plankexp.errors import InputError
+from plankexp.errors import InputError, is_out_of_memory
 from plankexp.models.store import save_weights
 from plankexp.progress import console
 from plankexp.runs.crew import Crew
@@ -29,6 +29,7 @@ class Stage:
     data: LightningDataModule
     arguments: Arguments  # for the Trainer
     journal: Journal
+    section: str  # of the settings that holds its batch size
 
     @property
     def result(self) -> Path:
@@ -65,8 +66,10 @@ class Stage:
             console.print(f"Resuming from {resumed}")
         try:
             trainer.fit(self.task, datamodule=self.data, ckpt_path=resumed, weights_only=True)
-        except torch.OutOfMemoryError as error:
-            raise InputError(f"{self.title} ran out of memory; lower its batch_size") from error
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise InputError(f"{self.title} ran out of memory; lower {self.section}.batch_size") from error
         if trainer.is_global_zero:
             steps = trainer.global_step
             if steps < trainer.max_steps:

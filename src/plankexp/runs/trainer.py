@@ -17,7 +17,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from plankexp import hardware
 from plankexp.errors import InputError
-from plankexp.runs.callbacks import DivergenceGuard, StepBar
+from plankexp.runs.callbacks import Checkpoints, DivergenceGuard, StepBar
 from plankexp.runs.crew import Crew
 from plankexp.runs.journal import Journal
 
@@ -92,7 +92,7 @@ def build_trainer(given: Arguments, title: str, journal: Journal) -> Trainer:
     arguments = {**DEFAULTS, **given}
     every, log_every = ceil(arguments["max_steps"] / CHECKPOINTS), arguments["log_every_n_steps"]
     callbacks: list[Callback] = [
-        DivergenceGuard(every, log_every),
+        DivergenceGuard(journal.checkpoint, every, log_every),
         Timer(arguments.pop("max_time", None), verbose=False),
     ]
     if arguments.pop("enable_progress_bar", True):
@@ -116,6 +116,8 @@ def _trainer(arguments: Arguments, **ours: Any) -> Trainer:
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    warnings.filterwarnings("ignore", ".*(exists and is not empty|LeafSpec|resuming from a checkpoint).*")
+    warnings.filterwarnings(
+        "ignore", ".*(exists and is not empty|dirpath has changed|LeafSpec|resuming from a checkpoint).*"
+    )
     # A stage starts its own ranks, so Lightning must not take them from Slurm's variables.
-    return Trainer(**{**arguments, "logger": False, **ours}, plugins=[LightningEnvironment()])
+    return Trainer(**{**arguments, "logger": False, **ours}, plugins=[LightningEnvironment(), Checkpoints()])

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from lightning import LightningModule
 from lightning.pytorch.callbacks import Timer
+from timm.optim import Muon
 from torch import Tensor, nn
 
 from plankexp.data.images import Image
@@ -49,6 +50,7 @@ class Task(LightningModule):
                 "params": parameters,
                 "lr": self.optim.lr * (self.optim.backbone_lr_scale if in_backbone else 1),
                 "weight_decay": self.optim.weight_decay * decays,
+                "use_fallback": in_backbone or not decays,  # for Muon: these take AdamW's steps
             }
             for (in_backbone, decays), parameters in groups.items()
         ]
@@ -59,6 +61,14 @@ class Task(LightningModule):
         optimizer: torch.optim.Optimizer
         if self.optim.algorithm == "sgd":
             optimizer = torch.optim.SGD(self.parameter_groups(), momentum=self.optim.betas[0], fused=fused)
+        elif self.optim.algorithm == "muon":
+            optimizer = Muon(
+                self.parameter_groups(),
+                momentum=self.optim.betas[0],
+                nesterov=True,
+                betas=self.optim.betas,
+                normalize_spatial=False,
+            )
         else:
             optimizer = torch.optim.AdamW(self.parameter_groups(), betas=self.optim.betas, fused=fused)
         # A lambda, because the scheduler would put a bound method's attributes in checkpoints.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from plankexp.data.coco import CocoImage
-from plankexp.data.dataset import Photo
+from plankexp.data.splits import Photo
 from plankexp.inference.predictor import Predictor
 from plankexp.models.segmenter import Segmenter
 from plankexp.models.store import ModelCard

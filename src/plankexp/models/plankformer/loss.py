@@ -33,7 +33,11 @@ def matching_costs(
     logits, target = sample(mask_logits, where), sample(masks, where).transpose(1, 2)
     probabilities = logits.sigmoid()
     # The cross-entropy of logit x and target t is softplus(x) - x * t.
-    entropy = (F.softplus(logits).sum(2, keepdim=True) - logits @ target) / points
+    # By way of the sigmoid that is at hand, softplus takes a third of the time.
+    softplus = logits.relu().sum(2, keepdim=True) - torch.maximum(
+        probabilities, 1 - probabilities
+    ).log_().sum(2, keepdim=True)
+    entropy = (softplus - logits @ target) / points
     dice = dice_loss(probabilities @ target, probabilities.sum(2, keepdim=True) + target.sum(1, keepdim=True))
     chance = class_logits.float().softmax(-1).take_along_dim(labels[:, None], dim=2)
     return MASK_WEIGHT * entropy + DICE_WEIGHT * dice - CLASS_WEIGHT * chance

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from plankexp.models.layers import cell_centres, mlp, resize_like, sine_positions, tokens
+from plankexp.models.plankformer.deformable import Shape, deformable_sample
 
 STRIDES = (4, 8, 16, 32)
 LEVELS, POINTS = 3, 4  # of the deformable attention, which leaves out the finest stride
-
-Shape = tuple[int, int]
 
 
 def positions(shape: Sequence[int], width: int, device: torch.device) -> Tensor:
@@ -49,22 +48,6 @@ class Pyramid(nn.Module):
 
     def forward(self, maps: Sequence[Tensor], image_shape: Sequence[int]) -> list[Tensor]:
         return [level(source, image_shape) for level, source in zip(self.levels, maps)]
-
-
-def deformable_sample(values: Tensor, shapes: Sequence[Shape], points: Tensor, weights: Tensor) -> Tensor:
-    """Weighted bilinear samples (B, N, width).
-
-    `values` is (B, cells of all levels, heads, width / heads), `points` (B, N, heads, levels, P, 2) as x, y
-    in [0, 1], and `weights` (B, N, heads, levels, P).
-    """
-    batch, heads = values.shape[0], values.shape[2]
-    maps = values.permute(0, 2, 3, 1).flatten(0, 1).split([rows * columns for rows, columns in shapes], dim=2)
-    grids, weights = (2 * points - 1).transpose(1, 2).flatten(0, 1), weights.transpose(1, 2).flatten(0, 1)
-    total = values.new_zeros(())
-    for level, shape in enumerate(shapes):
-        sampled = F.grid_sample(maps[level].unflatten(2, shape), grids[:, :, level], align_corners=False)
-        total = total + (sampled * weights[:, None, :, level]).sum(-1)
-    return total.unflatten(0, (batch, heads)).flatten(1, 2).transpose(1, 2)
 
 
 class DeformableLayer(nn.Module):

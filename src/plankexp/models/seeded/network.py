@@ -1,20 +1,20 @@
-"""The seeded segmenter: where its seeds come from, what it learns, and how duplicates are removed."""
+"""The seeded segmenter: where its seeds come from, and what it learns."""
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from plankexp.models.backbone import Backbone
-from plankexp.models.layers import dice_loss
+from plankexp.models.layers import dice_loss, full_precision
+from plankexp.models.seeded.duplicates import merge_duplicates
+from plankexp.models.seeded.outliner import LOGIT_LIMIT, WINDOW, Outliner, on_tile
 from plankexp.models.seeded.pixels import Features, PixelDecoder
-from plankexp.models.seeded.queries import QueryDecoder
+from plankexp.models.seeded.queries import Decoded, QueryDecoder
+from plankexp.models.seeded.windows import fit_windows, move, sides, whole_tile, window_points
 from plankexp.models.segmenter import MIN_SCORE, Detections, Segmenter
 from plankexp.settings import SeededSettings
 
 PEAK_ABOVE = -1.0  # seed logit
-SAME_ABOVE = 0.4  # IoU at which two masks are one animal
-VOTE_ABOVE = 0.6  # IoU at which a duplicate is close enough to refine the outline
 SEEDS_AT_ONCE = 256
 
 
@@ -22,8 +22,10 @@ class Seeded(Segmenter):
     def __init__(self, backbone: Backbone, classes: int, settings: SeededSettings) -> None:
         super().__init__()
         self.backbone, self.extra_seeds = backbone, settings.extra_seeds
-        self.pixels = PixelDecoder(backbone.width, settings.width)
+        self.pixels = PixelDecoder(backbone.width, settings)
         self.queries = QueryDecoder(settings.width, settings.layers, classes)
+        self.outliner = Outliner(settings.width, settings.outliner_width) if settings.outliner_width else None
+        self.looks = settings.looks
 
     def losses(self, images: Tensor, masks: Tensor, labels: Tensor, valid: Tensor) -> dict[str, Tensor]:
         """A query's target is the animal under its seed, or nothing. Every shape is static."""
@@ -41,13 +43,41 @@ class Seeded(Segmenter):
         drafts = torch.stack([_mask_loss(draft, target4) for draft in decoded.drafts]).mean(0)
         quality = _iou(decoded.masks.detach(), target2) * hit
         classes = F.cross_entropy(decoded.classes.transpose(1, 2), labels[rows, slots], reduction="none")
-        return {
+        losses = {
             "seeds": _mask_loss(features.seeds.transpose(0, 1), alone.amax(1)[None], pooled=True).sum(),
             "drafts": (drafts * weights).sum(),
             "masks": 2 * (_mask_loss(decoded.masks, target2) * weights).sum(),
             "quality": F.binary_cross_entropy_with_logits(decoded.quality, quality),
             "classes": 0.25 * (classes * weights).sum(),
         }
+        if self.outliner:
+            size = images.shape[-1]
+            first, frames = decoded.masks.detach(), whole_tile(size, images.device)
+            logits, windows, judged = self._look(images, features, cells, decoded.queries, first, frames)
+            with full_precision(images):
+                target, iou = _in_windows(masks, slots, 16 * target4.sum((2, 3)), logits.detach(), windows)
+            losses["outlines"] = 2 * (_mask_loss(logits, target) * weights).sum()
+            losses["outline_quality"] = 2 * F.binary_cross_entropy_with_logits(judged, iou * hit)
+        return losses
+
+    def _look(
+        self,
+        images: Tensor,
+        features: Features,
+        cells: Tensor,
+        queries: Tensor,
+        masks: Tensor,
+        frames: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """From masks (B, Q, h, w) that fill `frames`: better ones, their windows, and logits of their IoU."""
+        assert self.outliner
+        columns = features.seeds.shape[3]
+        seeds = torch.stack([cells % columns, cells // columns], dim=-1) * 4 + 2.0
+        with full_precision(images):
+            windows = fit_windows(masks, frames, seeds)
+            first = move(masks, frames, windows, WINDOW, -LOGIT_LIMIT).clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
+        correction, quality = self.outliner(images, features.middle, queries, seeds, windows, first)
+        return first + correction, windows, quality
 
     def _training_seeds(self, logits: Tensor, alone: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One seed inside each animal, and more drawn from the predicted map, mistakes included.
@@ -65,22 +95,61 @@ class Seeded(Segmenter):
     def detect(self, images: Tensor) -> list[Detections]:
         features = self.pixels(self.backbone, images)
         peaks = (features.seeds == F.max_pool2d(features.seeds, 3, 1, 1)) & (features.seeds > PEAK_ABOVE)
-        return [
-            self._detect_tile(Features(*(part[index : index + 1] for part in features)), tile.flatten())
-            for index, tile in enumerate(peaks)
-        ]
+        detections = []
+        for index, tile in enumerate(peaks):
+            own = slice(index, index + 1)
+            parts = Features(*(part[own] for part in features))
+            detections.append(self._detect_tile(images[own], parts, tile.flatten().nonzero().T))
+        return detections
 
-    def _detect_tile(self, features: Features, peaks: Tensor) -> Detections:
-        cells = peaks.nonzero().T
+    def _detect_tile(self, image: Tensor, features: Features, cells: Tensor) -> Detections:
         if not cells.numel():
             nothing = features.seeds.flatten()[:0]
             return Detections(features.fine[0, :0].float(), nothing, cells[0], nothing)
-        parts = [self.queries(features, group)[1:] for group in cells.split(SEEDS_AT_ONCE, dim=1)]
-        logits, quality, classes = (torch.cat(column, dim=1)[0] for column in zip(*parts))
+        parts = (self._decode(image, features, group) for group in cells.split(SEEDS_AT_ONCE, dim=1))
+        dense, logits, windows, quality, classes = (torch.cat(column, dim=1)[0] for column in zip(*parts))
         scores, order = quality.sigmoid().sort(descending=True, stable=True)
         order, scores = order[scores >= MIN_SCORE], scores[scores >= MIN_SCORE]
-        with torch.autocast(logits.device.type, enabled=False):
-            return _merge_duplicates(logits[order], scores, classes[order])
+        with full_precision(image):
+            kept, merged, votes = merge_duplicates(logits[order], windows[order], scores)
+            confidences, labels = (votes @ classes[order].softmax(1)).max(1)
+            if not self.outliner or not len(kept):
+                return Detections(merged, scores[kept], labels, confidences)
+            merged = _with_detail(merged, windows[order[kept]], dense[order[kept]])
+        return Detections(merged, scores[kept], labels, confidences, windows=windows[order[kept]])
+
+    def _decode(self, image: Tensor, features: Features, cells: Tensor) -> tuple[Tensor, ...]:
+        decoded: Decoded = self.queries(features, cells)
+        logits, quality = decoded.masks, decoded.quality
+        windows = whole_tile(image.shape[-1], image.device).expand(*cells.shape, 2, 3)
+        for _ in range(self.looks if self.outliner else 0):
+            logits, windows, quality = self._look(image, features, cells, decoded.queries, logits, windows)
+        return decoded.masks, logits, windows, quality, decoded.classes
+
+
+def _with_detail(logits: Tensor, windows: Tensor, dense: Tensor) -> Tensor:
+    """At twice the samples, with what the first masks hold between them, such as a copepod's bristles."""
+    shape, tile = (2 * WINDOW[0], 2 * WINDOW[1]), whole_tile(2 * dense.shape[-1], dense.device)
+    coarse, fine = (
+        move(dense, tile, windows, one, -LOGIT_LIMIT).clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
+        for one in (WINDOW, shape)
+    )
+    return fine + F.interpolate((logits - coarse)[:, None], shape, mode="bilinear")[:, 0]
+
+
+def _in_windows(
+    masks: Tensor, slots: Tensor, areas: Tensor, logits: Tensor, windows: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The true masks of `slots` in the windows, and the IoU of `logits` with the whole animals of `areas`."""
+    size, points = masks.shape[-1], window_points(windows, WINDOW)
+    x, y = points.long().clamp_(0, size - 1).unbind(-1)
+    inside = on_tile(points, size)
+    target = masks.flatten(1).gather(1, (slots[..., None, None] * size**2 + y * size + x).flatten(1))
+    target, predicted = (target.view_as(inside) & inside).float(), ((logits > 0) & inside).float()
+    # Counted in samples. The 0.95 lets the count inside the window stand, unless the animal runs out of it.
+    true = torch.maximum(0.95 * areas * WINDOW[0] * WINDOW[1] / sides(windows).prod(-1), target.sum((2, 3)))
+    shared = (predicted * target).sum((2, 3))
+    return target, shared / (true + predicted.sum((2, 3)) - shared).clamp(min=1)
 
 
 def _sole_cover(cover: Tensor) -> Tensor:
@@ -104,20 +173,3 @@ def _iou(logits: Tensor, target: Tensor) -> Tensor:
     return (predicted & true).sum(-1, dtype=torch.int32) / (predicted | true).sum(
         -1, dtype=torch.int32
     ).clamp(min=1)
-
-
-def _merge_duplicates(logits: Tensor, scores: Tensor, classes: Tensor) -> Detections:
-    """Keep the best of each set of like masks, averaged with its close duplicates. Scores descend."""
-    masks = (logits.flatten(1) > 0).float()
-    shared = masks @ masks.T
-    areas = shared.diagonal()
-    iou = shared / (areas[:, None] + areas - shared).clamp(min=1)
-    same, alive = (iou > SAME_ABOVE).cpu().numpy(), (areas > 0).cpu().numpy()
-    for index in range(len(alive)):
-        if alive[index]:
-            alive[index + 1 :] &= ~same[index, index + 1 :]
-    kept = torch.from_numpy(np.flatnonzero(alive)).to(logits.device)
-    votes = F.normalize((iou[kept] > VOTE_ABOVE) * scores, p=1, dim=1)
-    averaged = (votes @ logits.flatten(1).clamp(-8, 8)).unflatten(1, logits.shape[1:])
-    confidences, labels = (votes @ classes.softmax(1)).max(1)
-    return Detections(averaged, scores[kept], labels, confidences)

@@ -1,12 +1,21 @@
 """From seeds to masks: masked cross-attention, with an ellipse that tells look-alikes apart."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from plankexp.models.layers import Attention, cell_centres, mlp, sine_positions, tokens
+from plankexp.models.layers import (
+    Attention,
+    cell_centres,
+    full_precision,
+    mlp,
+    monomials,
+    sine_positions,
+    tokens,
+)
 from plankexp.models.seeded.pixels import Features
 
 UNIT = 32  # pixels in the unit that ellipses are measured in
@@ -18,17 +27,19 @@ class Decoded(NamedTuple):
     masks: Tensor  # (B, Q, 2h, 2w) at stride 2
     quality: Tensor  # (B, Q) logit of the mask's IoU with its animal
     classes: Tensor  # (B, Q, classes)
+    queries: Tensor  # (B, Q, width)
 
 
-def _monomials(rows: int, columns: int, stride: int, device: torch.device) -> Tensor:
-    """(rows * columns, 6): x², xy, y², x, y, 1 of each cell, in `UNIT`s from the tile's centre."""
-    x, y = (cell_centres(rows, columns, device) - 0.5).unbind(1)
-    x, y = x * (columns * stride / UNIT), y * (rows * stride / UNIT)
-    return torch.stack([x * x, x * y, y * y, x, y, torch.ones_like(x)], dim=1)
+@lru_cache(16)
+@torch.inference_mode(False)  # training may reuse it
+def _grid(rows: int, columns: int, stride: int, device: torch.device) -> Tensor:
+    """(rows * columns, 6): the monomials of each cell, in `UNIT`s from the tile's centre."""
+    extent = torch.tensor([columns, rows], device=device) * (stride / UNIT)
+    return monomials((cell_centres(rows, columns, device) - 0.5) * extent)
 
 
 def _ellipse(parameters: Tensor, seeds: Tensor) -> Tensor:
-    """Weights (B, Q, 6) on `_monomials` that give the squared distance from an ellipse's centre.
+    """Weights (B, Q, 6) on `_grid` that give the squared distance from an ellipse's centre.
 
     The shape is the exponential of a symmetric matrix. Its entries (u, v) point along twice the
     animal's angle, which is continuous for a shape that has no front or back.
@@ -43,11 +54,11 @@ def _ellipse(parameters: Tensor, seeds: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _describe(logits: Tensor, monomials: Tensor, seeds: Tensor) -> Tensor:
+def _describe(logits: Tensor, grid: Tensor, seeds: Tensor) -> Tensor:
     """(B, Q, 7): a mask's centre from its seed, its shape, area and crispness. Attention cannot see these."""
-    with torch.autocast(logits.device.type, enabled=False):
+    with full_precision(logits):
         weights = logits.sigmoid().flatten(2)
-        sums = weights @ monomials
+        sums = weights @ grid
         area = sums[..., 5] + 1e-3
         xx, xy, yy, x, y, _ = (sums / area[..., None]).unbind(-1)
         xx, xy, yy = xx - x * x, xy - x * y, yy - y * y
@@ -87,9 +98,7 @@ class QueryDecoder(nn.Module):
     def forward(self, features: Features, cells: Tensor) -> Decoded:
         """`cells` (B, Q) are seeds, as flat positions in the stride-4 map."""
         rows, columns = features.middle.shape[2:]
-        grid8, grid4, grid2 = (
-            _monomials(rows * 4 // s, columns * 4 // s, s, cells.device) for s in (8, 4, 2)
-        )
+        grid8, grid4, grid2 = (_grid(rows * 4 // s, columns * 4 // s, s, cells.device) for s in (8, 4, 2))
         seeds = grid4[cells, 3:5]
         context_cells = (cells // columns // 2 * (columns // 2) + cells % columns // 2)[..., None]
         values = tokens(features.context)
@@ -106,13 +115,13 @@ class QueryDecoder(nn.Module):
             queries = layer(queries, _describe(draft, grid4, seeds), at, keys, values, allowed)
         masks = _mask_logits(self.mask_heads[-1](queries), features.fine, grid2, seeds)
         quality = self.quality(torch.cat([queries, _describe(masks, grid2, seeds)], dim=-1))
-        return Decoded(drafts, masks, quality[..., 0].float(), self.classes(queries).float())
+        return Decoded(drafts, masks, quality[..., 0].float(), self.classes(queries).float(), queries)
 
 
-def _mask_logits(predicted: Tensor, pixels: Tensor, monomials: Tensor, seeds: Tensor) -> Tensor:
+def _mask_logits(predicted: Tensor, pixels: Tensor, grid: Tensor, seeds: Tensor) -> Tensor:
     """Each query's embedding times the pixels' features, plus a bias, minus its ellipse."""
     likeness = predicted[..., 6:] @ pixels.flatten(2)
-    with torch.autocast(pixels.device.type, enabled=False):  # the ellipse's terms nearly cancel
+    with full_precision(pixels):  # the ellipse's terms nearly cancel
         shape = predicted[..., :6].float()
         weights = F.pad(shape[..., 5:], (5, 0)) - _ellipse(shape, seeds)
-        return (weights @ monomials.T + likeness).unflatten(2, pixels.shape[2:])
+        return (weights @ grid.T + likeness).unflatten(2, pixels.shape[2:])

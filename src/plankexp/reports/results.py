@@ -20,7 +20,15 @@ from plankexp.reports.found import FoundReport
 
 INSTANCES, POLYGONS, REPORT, ECOTAXA = "instances.json", "polygons.json", "report.html", "ecotaxa.zip"
 OBJECTS, COUNTS, CONCENTRATIONS = "objects.csv", "counts.csv", "concentrations.csv"
-OUTPUTS = (INSTANCES, POLYGONS, REPORT, ECOTAXA, OBJECTS, COUNTS, CONCENTRATIONS)
+OUTPUTS = (
+    INSTANCES,
+    POLYGONS,
+    REPORT,
+    ECOTAXA,
+    OBJECTS,
+    COUNTS,
+    CONCENTRATIONS,
+)  # the first marks the folder as ours
 
 
 class Results(ExitStack):
@@ -57,16 +65,13 @@ class Results(ExitStack):
         """Returns what the user should know about the results."""
         out, card, unit, notes = self.out, self.card, self.samples.unit, self._notes(min_score)
         threshold = {"min_score": min_score, "count_threshold": max(card.threshold, min_score)}
-        self.masks.write(out / INSTANCES, threshold)  # first: it marks the folder as a prediction's
+        self.masks.write(out / INSTANCES, threshold)
         self.outlines.write(out / POLYGONS)
         write_objects(out / OBJECTS, self.rows, calibrated=any(self.scales))
         write_counts(out / COUNTS, self.counts, card.classes)
         rates = concentrations(self.counts, card.classes, self.samples)
         if unit:
             write_concentrations(out / CONCENTRATIONS, rates, unit)
-        for name, wanted in ((CONCENTRATIONS, unit), (ECOTAXA, self.ecotaxa)):
-            if not wanted:  # an earlier job's would contradict these results
-                (out / name).unlink(missing_ok=True)
         self.report.write(
             out / REPORT,
             self.rows,

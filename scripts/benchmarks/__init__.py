@@ -1,0 +1,1 @@
+"""One module for each benchmark. Its `run` yields a dictionary for each case."""

@@ -1,0 +1,134 @@
+"""The other features, without peers: at their usual size and ten times that, each in a new process."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+from benchmarks.inputs import CLASSES, made_crops, made_scan, overrides
+from benchmarks.timing import Case, Setup, Work, peak_megabytes, seconds
+
+
+def command(*arguments: object) -> Work:
+    line = [sys.executable, "-m", "plankexp", *map(str, arguments)]
+    return partial(subprocess.run, line, check=True, capture_output=True)
+
+
+def help_text(setup: Setup, out: Path, size: int) -> Work:
+    return command("--help")
+
+
+def prepare(setup: Setup, out: Path, crops: int) -> Work:
+    from plankexp.prepare import STEPS, prepare
+
+    return partial(prepare, made_crops(setup, crops), out, steps=2 if setup.quick else STEPS)
+
+
+def start_up(setup: Setup, out: Path, crops: int) -> Work:
+    """All that a job does before its first step, with the demo's individuals among that many more crops."""
+    from plankexp.data.demo import write_demo
+    from plankexp.runs.materials import Materials
+    from plankexp.train import compose
+
+    write_demo(out, per_family=2, scan_size=(320, 400))
+    shutil.copytree(made_crops(setup, crops), out / "individuals", dirs_exist_ok=True)
+    return lambda: Materials.gather(compose([*overrides(setup, "laptop"), f"data.root={out}"])).painter()
+
+
+def generator(name: str, setup: Setup, out: Path, samples: int) -> Work:
+    """Training for that many steps, and drawing that many samples."""
+    from plankexp.runs.cache import Cache
+    from plankexp.runs.generating import Generating
+    from plankexp.runs.materials import Materials
+    from plankexp.runs.trainer import checked_arguments
+    from plankexp.train import compose
+
+    settings = compose([*overrides(setup, "laptop"), f"{name}.samples={samples}", f"{name}.steps={samples}"])
+    return partial(
+        Generating(name, Materials.gather(settings)).run, Cache(out, checked_arguments(settings.trainer), 0)
+    )
+
+
+def tables(setup: Setup, out: Path, runs: int) -> Work:
+    """Copies of one run under other seeds. Its test set is 25 made photos of 15 animals."""
+    import yaml
+
+    from benchmarks.evaluate import part
+    from plankexp.data.coco import write_coco
+    from plankexp.files import write_json, write_text
+    from plankexp.tables import make_tables
+    from plankexp.train import compose
+
+    sides = part(made_scan(setup, (520, 700), 15)[1], (520, 700))
+    config = compose(overrides(setup, "laptop")).model_dump(mode="json")
+    config["data"]["fingerprint"] = "made"
+    scores = dict.fromkeys(("mAP", "AP50", "AP_S", "AP_M", "AP_L", "count_error"), 0.5)
+    for seed in range(runs):
+        folder = out / str(seed)
+        write_text(folder / "config.yaml", yaml.safe_dump(config | {"seed": seed}))
+        write_json(folder / "effort.json", {"steps": 1, "seconds": 1})
+        write_json(folder / "metrics.json", {"test": scores | {"made_data": True, "true_count": 375}})
+        for name, side in zip(("test.truth.json", "test.json"), sides):
+            write_coco(
+                folder / "predictions" / name, [(f"{photo}.png", side) for photo in range(25)], CLASSES
+            )
+    return partial(make_tables, out)
+
+
+def results(ecotaxa: bool, setup: Setup, out: Path, animals: int) -> Work:
+    """Measurements, tables, COCO files and the report, from scans of 200 animals."""
+    from plankexp.data.coco import read_coco
+    from plankexp.data.images import read_image
+    from plankexp.data.scans import Scan
+    from plankexp.ecology.measures import measure
+    from plankexp.ecology.samples import Samples
+    from plankexp.reports.results import Results
+    from plankexp.runs.materials import Materials
+    from plankexp.train import compose
+
+    image, truth = made_scan(setup, *(((300, 300), 3) if setup.quick else ((2400, 3000), 200)))
+    scan, [found] = Scan.of(read_image(image)), (one.instances() for one in read_coco(truth).images.values())
+    card, scans = Materials.gather(compose(overrides(setup, "laptop"))).card(), max(1, animals // len(found))
+    measure(scan, found)  # compiles
+
+    def write() -> None:
+        with Results(out, card, scans, Samples(None, {}), ecotaxa) as written:
+            for number in range(scans):
+                written.add(f"{number}.png", scan, found, 5.0)
+            written.write(0.5, [])
+
+    return write
+
+
+# What each is given, and its usual amount.
+FEATURES = {
+    "--help": (help_text, "calls", 1),
+    "start-up": (start_up, "crops", 9000),
+    "tables": (tables, "runs", 6),
+    "reports": (partial(results, False), "animals", 1000),
+    "reports and EcoTaxa": (partial(results, True), "animals", 1000),
+    "ddpm": (partial(generator, "ddpm"), "steps and samples", 6),
+    "stylegan3": (partial(generator, "stylegan3"), "steps and samples", 6),
+    "prepare": (prepare, "crops", 1000),
+}
+
+
+def measured(name: str, setup: Setup, size: int) -> Case:
+    out = setup.scratch / "feature"
+    shutil.rmtree(out, ignore_errors=True)
+    make, unit, _ = FEATURES[name]
+    taken = seconds(make(setup, out, size))
+    shutil.rmtree(out, ignore_errors=True)
+    return {"case": f"{name}, {size} {unit}", "ours_seconds": taken, "megabytes": peak_megabytes()}
+
+
+def run(setup: Setup) -> Iterator[Case]:
+    for name, (_, _, usual) in FEATURES.items():
+        for size in [min(usual, 2)] if setup.quick or usual == 1 else [usual, 10 * usual]:
+            if setup.only in f"{name}, {size} ":
+                with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                    yield process.submit(measured, name, setup, size).result()

@@ -1,0 +1,71 @@
+"""Made inputs of any size, drawn with the demo's animals and water."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import Setup
+from plankexp.data.coco import write_coco
+from plankexp.data.demo.families import FAMILIES
+from plankexp.data.demo.render import Animal, draw_animal
+from plankexp.data.demo.water import absorb, photograph, water
+from plankexp.data.images import write_image
+from plankexp.instances import Instance, Instances, slices
+from plankexp.tiling import Tiling
+
+DISTINCT = 320  # animals; a larger input repeats them
+CLASSES = [family.name for family in FAMILIES]
+
+
+def overrides(setup: Setup, preset: str) -> list[str]:
+    return [
+        f"preset={'smoke' if setup.quick else preset}",
+        f"cache={setup.scratch / 'cache'}",
+        "wandb.mode=disabled",
+    ]
+
+
+def animals(count: int) -> list[Animal]:
+    rng = np.random.default_rng(7)  # none of the demo's own streams
+    return [draw_animal(FAMILIES[index % len(FAMILIES)], rng) for index in range(min(count, DISTINCT))]
+
+
+def made_scan(setup: Setup, size: tuple[int, int], count: int) -> tuple[Path, Path]:
+    """A PNG with `count` animals anywhere, and its truth."""
+    image = setup.scratch / f"scan-{size[1]}x{size[0]}-{count}.png"
+    if not image.with_suffix(".json").exists():
+        rng, drawn, placed = np.random.default_rng(count), animals(count), []
+        block = water((min(size[0], 2000), min(size[1], 2000)), rng)
+        light = np.pad(
+            block, [*((0, side - own) for side, own in zip(size, block.shape)), (0, 0)], "symmetric"
+        )
+        for index in range(count):
+            animal = drawn[index % len(drawn)]
+            y, x = rng.integers(np.subtract(size, animal.mask.shape)).tolist()
+            absorb(light, animal.density, x, y)
+            placed.append(Instance.trimmed(animal.mask, x, y, label=index % len(FAMILIES)))
+        pixels = np.empty(light.shape, np.uint8)
+        for window in Tiling(2000, 0, 2000).windows(*size):
+            pixels[slices(window)] = photograph(light[slices(window)], rng)
+        write_image(image, pixels)
+        write_coco(image.with_suffix(".json"), [(image.name, Instances.of(size, placed))], CLASSES)
+    return image, image.with_suffix(".json")
+
+
+def made_crops(setup: Setup, count: int, suffix: str = ".jpg") -> Path:
+    """A folder for each family, without masks."""
+    folder = setup.scratch / f"crops-{count}"
+    if not folder.exists():
+        scratch, rng, first = folder.with_name("unfinished"), np.random.default_rng(0), []
+        shutil.rmtree(scratch, ignore_errors=True)
+        for index, animal in enumerate(animals(count)):
+            light = water(animal.mask.shape, rng)
+            absorb(light, animal.density)
+            first.append(scratch / FAMILIES[index % len(FAMILIES)].lineage / f"{index}{suffix}")
+            write_image(first[-1], photograph(light, rng))
+        for index in range(len(first), count):
+            source = first[index % len(first)]
+            shutil.copyfile(source, source.with_stem(str(index)))
+        scratch.rename(folder)
+    return folder

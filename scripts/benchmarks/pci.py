@@ -1,0 +1,116 @@
+"""PCIs with large-scale jitter, beside per-image OpenCV and albumentations in one loader process a core."""
+
+import os
+from collections.abc import Iterator
+from itertools import count, islice
+
+import cv2
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from benchmarks.inputs import overrides
+from benchmarks.timing import Case, Setup, compared, medians
+from benchmarks.train_step import SMALL_VIT, stepping
+from plankexp import hardware
+from plankexp.data.augment import albumentations
+from plankexp.models.store import starting_segmenter
+from plankexp.pci.datamodule import PciDataModule
+from plankexp.runs.materials import Materials
+from plankexp.train import compose
+
+
+class PeerPcis(Dataset):
+    """The paper's recipe as it is usually written, with each animal warped only inside its box."""
+
+    def __init__(self, materials: Materials) -> None:
+        self.pci, self.tiling = materials.settings.pci, materials.tiling
+        self.sprites = [
+            np.dstack([one.pixels, one.mask.view(np.uint8)]) for one in materials.dataset.individuals
+        ]
+        tile, size = self.tiling.tile, self.tiling.size
+        self.backgrounds = [
+            np.pad(one, [*((0, max(0, tile - side)) for side in one.shape[:2]), (0, 0)], "symmetric")
+            for one in materials.dataset.backgrounds
+        ]
+        flips = [albumentations.HorizontalFlip(), albumentations.VerticalFlip()]
+        blur = albumentations.GaussianBlur(sigma_limit=(0.1, 2), p=float(self.pci.blur))
+        self.water = albumentations.Compose([albumentations.RandomCrop(tile, tile), *flips, blur])
+        zooms = [factor * self.tiling.scale - 1 for factor in self.pci.lsj]
+        shrink = albumentations.RandomScale(
+            zooms, area_for_downscale="image", p=1
+        )  # ours does not alias either
+        crop = albumentations.RandomCrop(size, size, pad_if_needed=True, pad_position="random")
+        self.jitter = albumentations.Compose([shrink, crop, flips[0]])
+
+    def __len__(self) -> int:
+        return 10**9
+
+    def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        cv2.setNumThreads(1)
+        rng, tile = np.random.default_rng(number), self.tiling.tile
+        image = self.water(image=self.backgrounds[rng.integers(len(self.backgrounds))])["image"].copy()
+        owners = np.zeros((tile, tile), np.uint8)
+        for slot in range(1, rng.integers(self.pci.count[0], self.pci.count[1] + 1) + 1):
+            sprite = self.sprites[rng.integers(len(self.sprites))]
+            sprite = cv2.flip(sprite, 1) if rng.random() < 0.5 else sprite
+            scale, centre, place = (
+                rng.uniform(*self.pci.scale),
+                np.divide(sprite.shape[1::-1], 2),
+                rng.uniform(0, tile, 2),
+            )
+            warp = cv2.getRotationMatrix2D(centre, rng.uniform(0, 360), scale)
+            reach = np.abs(warp[:, :2]) @ centre
+            (x0, y0), (x1, y1) = np.clip([place - reach, place + reach + 1], 0, tile).astype(int)
+            warp[:, 2] += place - centre - (x0, y0)
+            warped = cv2.warpAffine(sprite, warp, (x1 - x0, y1 - y0))
+            inside = warped[..., 3] > 0
+            np.copyto(image[y0:y1, x0:x1], warped[..., :3], where=inside[..., None])
+            owners[y0:y1, x0:x1][inside] = slot
+        seen = self.jitter(image=image, mask=owners)
+        return seen["image"], seen["mask"]
+
+
+def case(name: str, given: list[str], pcis: int, repeats: int) -> Case:
+    """Both sides end with float images and a mask for each animal, on the training device."""
+    materials, device = (
+        Materials.gather(compose([*given, "backbone.pretrained=false"])),
+        hardware.best_device(),
+    )
+    data, cores = PciDataModule(materials.painter().to(device), 0), os.cpu_count() or 1
+    planner, steps, starts = data.painter.planner, max(1, pcis // data.batch_size), count(0, data.batch_size)
+    slots = torch.arange(1, materials.settings.pci.count[1] + 1, device=device, dtype=torch.uint8)[
+        :, None, None
+    ]
+
+    def ours() -> object:
+        plan = planner.batch(range(first := next(starts), first + data.batch_size))
+        return data.painter(
+            type(plan)(*(part.to(device) if torch.is_tensor(part) else part for part in plan))
+        )
+
+    loader = DataLoader(PeerPcis(materials), data.batch_size, num_workers=cores, prefetch_factor=1)
+    batches = iter(loader)
+
+    def peer() -> None:
+        for images, owners in islice(batches, steps):
+            images.to(device).permute(0, 3, 1, 2) / 255, owners.to(device)[:, None] == slots
+
+    times = medians({"ours": lambda: [ours() and None for _ in range(steps)], "OpenCV": peer}, repeats)
+    network, batch = starting_segmenter(materials.card(), 0), ours()
+    step = medians({"step": stepping(network, lambda: sum(network.losses(*batch).values()))}, min(repeats, 2))
+    rate, share = steps * data.batch_size / times["ours"], times["ours"] / steps / step["step"]
+    return compared(name, times, pcis_per_second=rate, share_of_step=share)
+
+
+def run(setup: Setup) -> Iterator[Case]:
+    on_gpu = hardware.best_device().type == "cuda"
+    cases = {
+        "the paper's recipe": [*overrides(setup, "paper"), *([] if on_gpu or setup.quick else SMALL_VIT)],
+        "the default recipe": overrides(
+            setup, "gpu" if on_gpu else "laptop"
+        ),  # the peer's is still the simpler
+    }
+    for name, given in cases.items():
+        if setup.only in name:
+            yield case(name, given, *((4, 1) if setup.quick else (3200 if on_gpu else 240, 5)))

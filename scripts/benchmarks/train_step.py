@@ -1,0 +1,122 @@
+"""One step of `plankformer` beside transformers' Mask2Former, from the forward pass to the optimiser."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from types import SimpleNamespace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
+from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, ResNetConfig
+
+from benchmarks.inputs import overrides
+from benchmarks.timing import Case, Setup, Work, compared, medians
+from plankexp import hardware
+from plankexp.models.plankformer.network import PlankFormer
+from plankexp.models.store import starting_segmenter
+from plankexp.runs.materials import Materials
+from plankexp.settings import Mask2FormerSettings
+from plankexp.train import compose
+
+SMALL_VIT = ["backbone.name=vit_tiny_patch16_224", "pci.batch_size=2"]
+
+
+class SameBackbone(nn.Module):
+    """Our ViT and pyramid, less the last projection of each level, which transformers adds itself."""
+
+    def __init__(self, ours: PlankFormer) -> None:
+        super().__init__()
+        self.backbone, self.pyramid = deepcopy((ours.backbone, ours.pyramid))
+        self.channels = [level.layers[-2].in_channels for level in self.pyramid.levels]
+        for level in self.pyramid.levels:
+            level.layers = level.layers[:-2]
+
+    def forward(self, images: Tensor) -> SimpleNamespace:
+        return SimpleNamespace(feature_maps=self.pyramid(PlankFormer.maps(self, images), images.shape[2:]))
+
+
+def peer_network(ours: PlankFormer, model: Mask2FormerSettings, classes: int) -> nn.Module:
+    encoder = SameBackbone(ours)
+    stages = [f"stage{number}" for number in range(1, 5)]
+    config = Mask2FormerConfig(
+        backbone_config=ResNetConfig(hidden_sizes=encoder.channels, depths=[1] * 4, out_features=stages),
+        **dict.fromkeys(("feature_size", "mask_feature_size", "hidden_dim"), model.width),
+        encoder_feedforward_dim=4 * model.width,
+        dim_feedforward=8 * model.width,
+        num_attention_heads=model.width // 32,
+        encoder_layers=model.pixel_layers,
+        decoder_layers=model.query_layers + 1,
+        num_queries=model.queries,
+        train_num_points=model.points,
+        num_labels=classes,
+    )
+    network = Mask2FormerForUniversalSegmentation(config)
+    network.model.pixel_level_module.encoder = encoder
+    return network
+
+
+def stepping(network: nn.Module, loss: Work) -> Work:
+    """Both sides get the same fused optimiser, clipping and precision."""
+    device = hardware.best_device()
+    optimizer = torch.optim.AdamW(network.to(device).train().parameters(), 1e-4, fused=True)
+
+    def step() -> None:
+        with hardware.autocast(device):
+            total = loss()
+        total.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 0.01)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def utilisation(step: Work, seconds: float) -> Case:
+    """The step's matrix work as a share of a large product's rate here, and the GPU's peak memory."""
+    device = hardware.best_device()
+    on_gpu = device.type == "cuda"
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+    with FlopCounterMode(display=False) as counter:
+        step()
+    peak = torch.cuda.max_memory_allocated() / 2**30 if on_gpu else None
+    side = 8192 if on_gpu else 1024
+    with hardware.autocast(device):
+        square = F.linear(*torch.rand(2, side, side, device=device))
+    rate = 2 * side**3 / medians({"product": lambda: square @ square}, 9)["product"]
+    return {"matrix_share": counter.get_total_flops() / seconds / rate, "peak_gpu_gb": peak}
+
+
+def case(name: str, given: list[str], repeats: int) -> Case:
+    materials, device = (
+        Materials.gather(compose([*given, "backbone.pretrained=false"])),
+        hardware.best_device(),
+    )
+    settings, painter = materials.settings, materials.painter()
+    batch = painter(painter.planner.batch(range(settings.pci.batch_for(painter.size))))
+    images, masks, labels, valid = (part.to(device) for part in batch)
+    ours = starting_segmenter(materials.card(), 0)
+    step = stepping(ours, lambda: sum(ours.losses(images, masks, labels, valid).values()))
+    alone = utilisation(step, medians({"ours": step}, 1 + repeats // 4)["ours"])
+    if settings.model.name != "plankformer":
+        return {"case": name, "ours_seconds": medians({"ours": step}, repeats)["ours"], **alone}
+    peer = peer_network(ours, settings.model, len(materials.classes))
+    targets = {
+        "mask_labels": [one[used].float() for one, used in zip(masks, valid)],
+        "class_labels": [one[used] for one, used in zip(labels, valid)],
+    }
+    works = {"ours": step, "transformers": stepping(peer, lambda: peer(images, **targets).loss)}
+    return compared(name, medians(works, repeats), **alone)
+
+
+def run(setup: Setup) -> Iterator[Case]:
+    on_gpu = hardware.best_device().type == "cuda"
+    cases = {
+        "the paper's size": [*overrides(setup, "paper"), *([] if on_gpu else SMALL_VIT), "model=plankformer"],
+        "the laptop's size": [*overrides(setup, "laptop"), "model=plankformer"],
+        "seeded, without a peer": overrides(setup, "gpu" if on_gpu else "laptop"),
+    }
+    for name, given in cases.items():
+        if setup.only in name:
+            yield case(name, given, 1 if setup.quick else 20 if on_gpu else 5)

@@ -1,0 +1,90 @@
+"""What went wrong with each animal: missed, false, merged, split or badly outlined."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from plankexp.data import rle
+from plankexp.data.coco import CocoImage
+from plankexp.data.cutouts import touching_pairs
+from plankexp.evaluation.scores import Pair
+from plankexp.instances import Instance, overlapping_pairs, shared_area
+
+KINDS = ("right", "outline", "merged", "split", "missed", "false")
+GOOD_IOU = 0.7
+FOUND_FROM = 0.25  # of an animal under one prediction; also of a prediction on one animal
+SWALLOWED_FROM = 0.5  # of each of two animals under one prediction
+
+Breakdown = dict[str, dict[str, int]]  # counts by "touching" or "isolated", then by kind
+
+
+class Case(NamedTuple):
+    """A true animal, or a false object."""
+
+    kind: str
+    touching: bool  # a true animal
+    iou: float  # the best
+    truth: Instance | None
+    found: list[Instance]
+
+    @property
+    def badness(self) -> float:
+        return 1 - self.iou if self.truth else self.found[0].score
+
+
+def cases(truth: CocoImage, predictions: CocoImage, threshold: float) -> list[Case]:
+    crowds = [entry.mask for entry in truth.annotations if entry.crowd]
+    counted = [
+        entry
+        for entry in predictions.annotations
+        if entry.score >= threshold and not rle.mostly_inside(entry.mask, crowds)
+    ]
+    true, found = truth.instances().objects, CocoImage("", truth.size, counted).instances().objects
+    everything = true + found
+    shared: list[dict[int, int]] = [{} for _ in everything]  # pixels, between the truth and the predictions
+    for i, j in overlapping_pairs(np.array([one.box for one in everything])):
+        if i < len(true) <= j and (pixels := shared_area(everything[i], everything[j])):
+            shared[i][j] = shared[j][i] = pixels
+    touching = {index for pair in touching_pairs(true) for index in pair}
+    return list(_judged(everything, len(true), shared, touching))
+
+
+def _judged(
+    objects: Sequence[Instance], animals: int, shared: Sequence[Mapping[int, int]], touching: set[int]
+) -> Iterator[Case]:
+    """The first `animals` objects are true. A prediction belongs to the animal that it fits best."""
+    areas = [one.area for one in objects]
+    ious = [{j: n / (areas[i] + areas[j] - n) for j, n in row.items()} for i, row in enumerate(shared)]
+    owned: list[list[int]] = [[] for _ in range(animals)]
+    swallowing = set()
+    for j in range(animals, len(objects)):
+        if sum(pixels >= SWALLOWED_FROM * areas[i] for i, pixels in shared[j].items()) > 1:
+            swallowing.add(j)
+        if any(pixels >= FOUND_FROM * areas[j] for pixels in shared[j].values()):
+            owned[max(ious[j], key=ious[j].__getitem__)].append(j)
+        elif j not in swallowing:
+            yield Case("false", bool(shared[j]), 0, None, [objects[j]])
+    for i, own in enumerate(owned):
+        best = max(ious[i].values(), default=0)
+        merged = [j for j in swallowing & shared[i].keys() if shared[i][j] >= SWALLOWED_FROM * areas[i]]
+        if len(own) > 1:
+            kind = "split"
+        elif own and ious[i][own[0]] >= GOOD_IOU:
+            kind = "right"
+        else:
+            kind = "merged" if merged else "outline" if own else "missed"
+        yield Case(kind, i in touching, best, objects[i], [objects[j] for j in sorted({*own, *merged})])
+
+
+def breakdown(pairs: Sequence[Pair], threshold: float) -> Breakdown:
+    counts = {place: dict.fromkeys(KINDS, 0) for place in ("isolated", "touching")}
+    for pair in pairs:
+        for case in cases(*pair, threshold):
+            counts["touching" if case.touching else "isolated"][case.kind] += 1
+    return counts
+
+
+def describe_breakdown(counts: Breakdown) -> str:
+    rows = [["", *KINDS], *([place, *map(str, kinds.values())] for place, kinds in counts.items())]
+    return "\n".join(row[0].ljust(8) + "".join(cell.rjust(9) for cell in row[1:]) for row in rows)

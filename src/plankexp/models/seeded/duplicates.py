@@ -1,0 +1,48 @@
+"""Several seeds find each animal. The best one's mask is kept, averaged with its close duplicates."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from plankexp.models.seeded.windows import into_windows, move, sides
+
+SAME_ABOVE = 0.4  # IoU at which two masks are one animal
+VOTE_ABOVE = 0.6  # IoU at which a duplicate is close enough to refine the outline
+NEAR = 0.6  # of a window's half sides; a duplicate's centre lies within this
+COMPARED = (16, 32)  # samples on which two masks are compared
+LOGIT_LIMIT = 8  # on one mask's say in a vote
+
+
+def merge_duplicates(logits: Tensor, windows: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Of N masks whose scores descend: which M are kept, their logits, and the votes (M, N) behind each."""
+    logits = logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
+    iou = _overlaps(logits, windows)
+    same, alive = (iou > SAME_ABOVE).cpu().numpy(), (logits.amax((1, 2)) > 0).cpu().numpy()
+    for index in range(len(alive)):
+        if alive[index]:
+            alive[index + 1 :] &= ~same[index, index + 1 :]
+    kept = torch.from_numpy(np.flatnonzero(alive)).to(logits.device)
+    votes = F.normalize((iou[kept] > VOTE_ABOVE) * scores, p=1, dim=1)
+    winner, voter = votes.nonzero().T
+    seen = move(logits[voter], windows[voter], windows[kept[winner]], logits.shape[1:], -LOGIT_LIMIT)
+    ballots = F.one_hot(winner, max(len(kept), 1)).T[: len(kept)] * votes[winner, voter]
+    return kept, (ballots @ seen.flatten(1)).unflatten(1, logits.shape[1:]), votes
+
+
+def _overlaps(logits: Tensor, windows: Tensor) -> Tensor:
+    """(N, N): each mask's IoU with itself and the later ones near it."""
+    if (windows == windows[:1]).all():
+        masks = (logits.flatten(1) > 0).float()
+        shared = masks @ masks.T
+        return shared / (shared.diagonal()[:, None] + shared.diagonal() - shared).clamp(min=1)
+    near = into_windows(windows, windows[None, :, :, 2]).abs().amax(-1) < NEAR
+    first, second = near.triu(1).nonzero().T
+    inside = F.adaptive_avg_pool2d(logits, COMPARED) > 0
+    seen = move(logits[second], windows[second], windows[first], COMPARED, -1) > 0
+    window_areas = sides(windows).prod(1)
+    areas = inside.float().mean((1, 2)) * window_areas
+    shared = (seen & inside[first]).float().mean((1, 2)) * window_areas[first]
+    iou = torch.eye(len(logits), device=logits.device)
+    iou[first, second] = shared / (areas[first] + areas[second] - shared).clamp(min=1)
+    return iou
