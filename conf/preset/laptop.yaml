@@ -8,5 +8,5 @@ pci:
 tiling:
   sizes: [256, 384]
 trainer:
-  max_steps: ${if_demo:500,2000}
+  max_steps: ${if_demo:600,3000}
   max_time: ${if_demo:'00:00:03:00','00:00:13:30'}

@@ -36,6 +36,7 @@ INCIDENTAL = (
     "cache",
     "wandb.",
     "machine.",
+    "format_version",
     "data.root",
     "data.workers",
     "trainer.enable_progress_bar",

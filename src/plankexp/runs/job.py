@@ -12,7 +12,7 @@ from plankexp.errors import InputError
 from plankexp.files import digest, digest_source, write_json
 from plankexp.inference.predictor import Predictor
 from plankexp.models.backbone import Backbone
-from plankexp.models.store import save_model, starting_segmenter
+from plankexp.models.store import FORMAT_VERSION, save_model, starting_segmenter
 from plankexp.pci.datamodule import PciDataModule, SegmenterDataModule
 from plankexp.pci.export import paint, unpack
 from plankexp.progress import console
@@ -45,6 +45,7 @@ def run_job(settings: Settings, group: str | None = None) -> Path:
         console.print(f"{folder} is already finished")
         return folder
     job = Job(materials, arguments)
+    config["format_version"] = FORMAT_VERSION
     config["machine"] = {name: arguments[name] for name in ("accelerator", "precision")}
     _announce(materials, arguments, folder)
     with run_folder.claimed(folder, config), wandb_run(settings.wandb, folder, config, group) as run:
