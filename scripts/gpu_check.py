@@ -19,6 +19,7 @@ from plankexp.inference.predictor import Predictor
 from plankexp.models.store import starting_segmenter
 from plankexp.runs.job import run_job
 from plankexp.runs.materials import Materials
+from plankexp.tasks.segmentation import SegmentationTask
 from plankexp.train import compose
 
 JOBS = [
@@ -40,7 +41,7 @@ def check(passed: object, claim: str) -> None:
 def painted(materials: Materials, device: str) -> list[torch.Tensor]:
     painter = materials.painter().to(device)
     plan = painter.planner.batch(range(materials.settings.pci.batch_for(painter.size)))
-    return list(painter(plan._make(part.to(device) if torch.is_tensor(part) else part for part in plan)))
+    return list(painter(plan.on(device)))
 
 
 def compare_parts(given: list[str], device: str) -> None:
@@ -76,7 +77,7 @@ def compare_predictions(given: list[str], out: Path, device: str) -> None:
 def check_memory(given: list[str]) -> None:
     materials = Materials.gather(compose([*given[1:], "preset=gpu", "backbone.pretrained=false"]))
     network = starting_segmenter(materials.card(), 0).cuda()
-    optimizer = torch.optim.AdamW(network.parameters())
+    optimizer = SegmentationTask(network, materials.card(), [], 0).optimizer(fused=True)
     torch.cuda.reset_peak_memory_stats()
     for _ in range(2):
         with torch.autocast("cuda"):

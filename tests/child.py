@@ -16,11 +16,19 @@ CONTEXT.set_forkserver_preload(
 KILLED = 137
 
 
-def forked(*arguments, cwd, die_at_write=None, largest_file=None):
+def forked(*arguments, cwd, die_at_write=None, largest_file=None, spare_memory=None):
     """`die_at_write` counts files opened for writing or renamed under `cwd`. Any use of the network fails."""
     with TemporaryDirectory() as folder:
         logs = [Path(folder, name) for name in ("out", "err", "writes")]
-        given = (list(map(str, arguments)), str(cwd), dict(os.environ), logs, die_at_write, largest_file)
+        given = (
+            list(map(str, arguments)),
+            str(cwd),
+            dict(os.environ),
+            logs,
+            die_at_write,
+            largest_file,
+            spare_memory,
+        )
         process = CONTEXT.Process(target=_run, args=given)
         process.start()
         process.join(300)
@@ -31,7 +39,7 @@ def forked(*arguments, cwd, die_at_write=None, largest_file=None):
     return done
 
 
-def _run(arguments, cwd, environment, logs, die_at_write, largest_file):
+def _run(arguments, cwd, environment, logs, die_at_write, largest_file, spare_memory):
     os.chdir(cwd)
     os.environ.update(environment)
     *streams, tally = (os.open(log, os.O_WRONLY | os.O_CREAT) for log in logs)
@@ -41,6 +49,11 @@ def _run(arguments, cwd, environment, logs, die_at_write, largest_file):
         import resource
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    if spare_memory and sys.platform == "linux":
+        import resource
+
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + spare_memory, used + spare_memory))
 
     def watch(event, details):
         if event == "socket.getaddrinfo" or (

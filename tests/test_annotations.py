@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from conftest import dense
+from conftest import dense, random_animals
 from PIL import Image
 from pycocotools import mask as coco_mask
 
@@ -17,6 +17,7 @@ from plankexp import files
 from plankexp.data import coco, rle
 from plankexp.data.dataset import load_dataset
 from plankexp.data.images import write_image
+from plankexp.data.polygons import polygons
 from plankexp.data.splits import read_splits
 from plankexp.errors import InputError
 from plankexp.evaluation.files import evaluate
@@ -171,6 +172,54 @@ def test_only_yolo_takes_an_image_without_a_file_for_empty(tmp_path):
         read_splits(tmp_path)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_random_scenes_survive_label_images_and_yolo(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    size = tuple(rng.integers(90, 200, 2).tolist())
+    labels, lines = np.zeros(size, np.int64), []
+    for one in random_animals(rng, size, 8, 14):
+        if not labels[dense(one, size)].any():
+            labels[dense(one, size)] = rng.integers(1, 10**9)
+            lines.append(" ".join(map(str, [0, *(np.reshape(polygons(one)[0], (-1, 2)) / size[::-1]).flat])))
+    for split, stem in (("train", "a"), ("val", normalize("NFD", NAME))):
+        write_image(tmp_path / f"images/{split}/lake/2023/{stem}.png", np.zeros(size, np.uint8))
+    (tmp_path / "masks/train/lake/2023").mkdir(parents=True)
+    tifffile.imwrite(tmp_path / "masks/train/lake/2023/a.tif", labels)
+    save(tmp_path / f"labels/val/lake/2023/{NAME}.txt", "\n".join(lines))
+    for split, tolerance in (("train", 0), ("val", 0.1)):
+        [image] = read_splits(tmp_path)[split].images.values()
+        found = np.array([dense(one, size) for one in image.instances()])
+        assert (
+            len(found) == len(lines) and (found.any(0) ^ (labels > 0)).sum() <= tolerance * (labels > 0).sum()
+        )
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_outlines_drawn_on_the_stored_pixels_are_turned_with_them(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(LABELS).save(tmp_path / "a.png", exif=exif)
+    save(
+        tmp_path / "train.json",
+        listing(([one] for one in POLYGONS), name="a.png") | {"info": {"ignore_orientation": True}},
+    )
+    [found] = load_dataset(tmp_path).training
+    shown = found.read()[..., 0]
+    assert np.array_equal(
+        [dense(one, shown.shape) for one in found.truth.instances()], [shown == 3, shown == 200]
+    )
+
+
+def test_no_split_is_invented_or_dropped(tmp_path):
+    coco_from_a_mac(tmp_path, "train")
+    photo(tmp_path / "test_scans/a.png", 1)
+    assert list(read_splits(tmp_path)) == ["train"]
+    for split in ("val", "valid"):
+        roboflow(tmp_path / "other", split)
+    with pytest.raises(InputError, match="both the val set"):
+        read_splits(tmp_path / "other")
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -183,7 +232,13 @@ def test_only_yolo_takes_an_image_without_a_file_for_empty(tmp_path):
         ),
         ("a.json", {"shapes": [], "imageHeight": WIDTH, "imageWidth": HEIGHT}, "for 60x80 pixels"),
         ("a.json", {"other": 1}, "not a LabelMe file"),
-        ("a_mask.png", (LABELS > 0) * np.uint8(255), "one value"),
+        (
+            "a_mask.png",
+            np.pad(np.ones((6, 50), np.uint8) * (np.arange(50) % 40 < 10), ((27, 27), (15, 15))),
+            "one value",
+        ),
+        ("a_mask.png", np.where(MASKS[0], 0, 255).astype(np.uint8), "water must be 0"),
+        ("b.txt", "", "annotates no image"),
     ],
 )
 def test_what_cannot_be_outlines_is_named(tmp_path, name, content, message):
@@ -206,7 +261,7 @@ def test_input_past_the_limits_is_refused_before_it_is_expanded(tmp_path, monkey
     with pytest.raises(InputError, match="must have from 1 to"):
         read(sized(10**6, POLYGONS))
     with pytest.raises(InputError, match=f"more than {rle.MAX_BOX_PIXELS:,} pixels"):
-        read(sized(60_000, {"size": [60_000] * 2, "counts": [0, 60_000**2]}))
+        read(sized(20_000, {"size": [20_000] * 2, "counts": [0, 20_000**2]}))
     with pytest.raises(InputError, match="pixels long"):
         read(sized(60_000, [[0, 0, 59_000, 59_000] * 1000]))
     with pytest.raises(InputError, match="not valid JSON"):

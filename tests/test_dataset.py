@@ -58,13 +58,21 @@ def test_cut_outs_hold_one_whole_animal_each(tmp_path):
 
 
 def test_animals_that_touch_are_also_cut_out_together(tmp_path):
-    groups = load_dataset(annotated(tmp_path)).touching
+    groups = load_dataset(annotated(tmp_path, 2)).touching
     assert [sorted(np.unique(group.pixels[group.whole.mask])) for group in groups] == [[10, 30], [70, 90]]
     assert [len(group.members) for group in groups] == [2, 2]
 
 
+def test_no_group_shows_an_individual_that_validates(tmp_path):
+    dataset = load_dataset(annotated(tmp_path))
+    assert dataset.held_out and [len(np.unique(one.pixels[one.whole.mask])) for one in dataset.touching] == [
+        2
+    ]
+    assert all(shade not in dataset.touching[0].pixels for shade in (10, 30))
+
+
 def test_annotated_photos_are_mixed_in_with_their_own_masks(tmp_path):
-    given = ["preset=smoke", f"data.root={annotated(tmp_path)}", "pci.photos=0.3", "pci.lsj=[0.8,1.2]"]
+    given = ["preset=smoke", f"data.root={annotated(tmp_path, 2)}", "pci.photos=0.3", "pci.lsj=[0.8,1.2]"]
     materials = Materials.gather(compose([*given, "tiling.sizes=[96,96]"]))
     data = PciDataModule(materials.painter(), 0, photos=materials.photo_batches())
     real = [one for one in islice(data.train_dataloader(), 40) if isinstance(one, Batch)]
@@ -245,3 +253,17 @@ def test_beyond_the_budget_crops_only_pre_train_and_every_taxon_is_still_pasted(
     some = crops.read_crops(demo / "individuals", {}, (), 40)
     assert len({one.taxon.name for _, one in some.masked}) == 16 and len(some.masked) < len(everything.masked)
     assert len(some.masked + some.unmasked) == len(everything.masked + everything.unmasked)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"name" "order" "family"\n"1" "12" "Cladocera" "Daphniidae"\n',
+        '"","name","order","family"\n"1","12","Cladocera","Daphniidae"\n',
+        '"name","order","family"\n"12","Cladocera","Daphniidae",\n',
+        "sep=;\rName;Order;Family\r12;Cladocera;Daphniidae\r",
+    ],
+)
+def test_tables_as_r_and_excel_save_them(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    assert read_taxonomy(tmp_path / "t.csv")["12"].lineage == {"order": "Cladocera", "family": "Daphniidae"}

@@ -4,7 +4,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from plankexp.data.images import list_images, read_image, read_mask
+from plankexp.data.images import list_images, read_image, read_mask, read_raw
 from plankexp.errors import InputError
 
 SCENE = np.random.default_rng(0).integers(0, 200, (30, 40, 3), np.uint8)
@@ -102,6 +102,12 @@ def test_a_thumbnail_is_no_second_page(tmp_path):
         tmp_path / "a.tif", save_all=True, append_images=[Image.fromarray(SCENE[::2, ::2])]
     )
     assert (read_image(tmp_path / "a.tif") == SCENE).all()
+
+
+def test_an_image_beyond_pillows_limit_loads_and_leaves_it_alone(tmp_path):
+    limit = Image.MAX_IMAGE_PIXELS
+    cv2.imwrite(str(tmp_path / "a.png"), np.full((13_500, 13_500), 7, np.uint8))
+    assert read_raw(tmp_path / "a.png")[-1, -1] == 7 and Image.MAX_IMAGE_PIXELS == limit < 13_500**2 / 2
 
 
 def test_a_header_that_claims_too_many_pixels_is_refused_unread(tmp_path):

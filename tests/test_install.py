@@ -1,5 +1,6 @@
 """The wheel, away from the checkout; and the commands that the docs give."""
 
+import json
 import os
 import pickle
 import re
@@ -10,6 +11,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import benchmark
 import pytest
 import torch
 import typer.main
@@ -107,3 +109,21 @@ def test_the_walk_through_runs_as_written(demo, tmp_path, monkeypatch):
     assert {"concentrations.csv", "ecotaxa.zip", "report.html"} < {
         path.name for path in tmp_path.glob("found/*")
     }
+
+
+def test_a_benchmark_writes_both_times_the_hardware_and_their_ratio(tmp_path):
+    benchmark.main(
+        [
+            "pci",
+            "--json",
+            str(tmp_path / "a.json"),
+            "--scratch",
+            str(tmp_path),
+            "--quick",
+            "--only",
+            "default",
+        ]
+    )
+    result = json.loads((tmp_path / "a.json").read_text())
+    assert result["ratio"] == result["peer_seconds"] / result["ours_seconds"]
+    assert result["hardware"]["cores"] == os.cpu_count() and result["share_of_step"] > 0

@@ -13,8 +13,9 @@ from child import KILLED, forked
 from streams import record, school, strip
 
 from plankexp.cutting.ledger import Ledger
+from plankexp.data.images import read_raw, write_image
 from plankexp.errors import InputError, one_line_errors
-from plankexp.files import exclusive
+from plankexp.files import exclusive, write_json
 from plankexp.prepare import prepare
 from plankexp.runs.job import run_job
 from plankexp.tasks.mae import MaeTask
@@ -34,6 +35,10 @@ def results(folder):
 @pytest.fixture
 def commands(demo, stored, tmp_path):
     smoke = ["preset=smoke", "wandb.mode=disabled", f"data.root={demo}"]
+    for number, path in enumerate(
+        sorted(demo.glob("individuals/*/000.png"))[:6]
+    ):  # masked, so nothing trains
+        write_image(tmp_path / f"crops/detritus/{number}.png", read_raw(path, alpha=True))
     videos = record(tmp_path / "videos", strip(6 * 2048, school(6 * 2048)))
     return {
         "train": ["train", *smoke, "pretrain=mae", "out=out"],
@@ -46,11 +51,12 @@ def commands(demo, stored, tmp_path):
             "--ecotaxa",
         ],
         "pcis": ["pcis", *smoke, "--out", "out", "--count", 4],
+        "prepare": ["prepare", "--crops", tmp_path / "crops", "--out", "out"],
         "isiis": ["isiis", videos, "--out", "out", "--coco"],
     }
 
 
-@pytest.mark.parametrize("name", ["train", "predict", "pcis", "isiis"])
+@pytest.mark.parametrize("name", ["train", "predict", "prepare", "pcis", "isiis"])
 def test_after_kills_and_a_full_disk_a_rerun_gives_the_same_files(name, commands, tmp_path):
     for folder in ("whole", "broken"):
         (tmp_path / folder).mkdir()
@@ -71,7 +77,7 @@ def test_after_kills_and_a_full_disk_a_rerun_gives_the_same_files(name, commands
         assert full.returncode == 1 and "Traceback" not in full.stderr, full.stderr
         assert full.stderr.splitlines()[-1].startswith("Error: [Errno 27] File too large")
         check(False)
-    for share in np.random.default_rng(0).uniform(0.2, 0.5, 2):
+    for share in np.random.default_rng(0).uniform(0.1, 0.25 if name == "prepare" else 0.5, 2):
         assert run(die_at_write=max(2, round(share * whole.writes))).returncode == KILLED
         check(False)
     assert run().returncode == 0
@@ -99,7 +105,7 @@ def test_a_stopped_prepare_resumes_to_the_same_files(demo, tmp_path, monkeypatch
     assert results(tmp_path / "broken") == results(tmp_path / "whole")
 
 
-@pytest.mark.parametrize("name", ["train", "predict", "pcis", "isiis"])
+@pytest.mark.parametrize("name", ["train", "predict", "prepare", "pcis", "isiis"])
 def test_no_command_enters_a_folder_that_another_holds(name, commands, tmp_path):
     with exclusive(tmp_path / "out"):
         done = forked(*commands[name], cwd=tmp_path)
@@ -112,6 +118,14 @@ def test_running_out_of_memory_names_the_setting_to_lower(smoke, monkeypatch, ta
     monkeypatch.setattr(task, "training_step", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(InputError, match=f"lower {setting}.batch_size"):
         run_job(compose([*smoke, "pretrain=mae"]))
+
+
+def test_enormous_masks_are_refused_under_a_memory_cap(tmp_path):
+    mask = {"image_id": 1, "segmentation": {"size": [16_000] * 2, "counts": [0, 16_000**2]}}
+    image = {"id": 1, "file_name": "a", "height": 16_000, "width": 16_000}
+    write_json(tmp_path / "a.json", {"images": [image], "annotations": [mask] * 40})
+    done = forked("evaluate", "a.json", "a.json", cwd=tmp_path, spare_memory=2**31)
+    assert done.returncode == 1 and "boxes of over" in done.stderr
 
 
 def test_any_other_command_out_of_memory_ends_in_one_line():

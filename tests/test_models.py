@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import timm.optim
 import torch
 from conftest import command, dense
 from safetensors.torch import save_file
@@ -15,6 +16,7 @@ from plankexp.models.store import ModelCard, load_model, save_model, starting_se
 from plankexp.runs.materials import Materials
 from plankexp.settings import BackboneSettings
 from plankexp.tasks.base import rate_factor
+from plankexp.tasks.muon import Muon
 from plankexp.tiling import Tiling
 from plankexp.train import compose
 
@@ -99,7 +101,7 @@ def test_a_step_has_static_shapes_and_few_host_transfers(model, transfers, smoke
     autocast = torch.autocast
     monkeypatch.setattr(torch, "autocast", lambda _, **options: autocast("cpu", **options))
     with HostReads() as reads:
-        batch = painter(type(plan)(*(part.to("meta") if torch.is_tensor(part) else part for part in plan)))
+        batch = painter(plan.on("meta"))
         sum(network.losses(*batch).values()).backward()
     assert reads.count == transfers
 
@@ -116,6 +118,24 @@ def test_seeded_has_no_limit_on_objects():
         )  # a dot at each seed
         [found] = network.eval().detect(torch.rand(1, 3, 320, 320))
     assert len(found.scores) > 300  # above any query limit here, and more than are decoded at once
+
+
+def test_muon_steps_as_timms_does():
+    torch.manual_seed(0)
+    starts = [torch.randn(16, 8, 3, 3), torch.randn(40, 12)]
+    ours, theirs = ([one.clone().requires_grad_() for one in starts] for _ in range(2))
+    optimizers = (
+        Muon([{"params": ours, "orthogonal": True}], lr=0.01, weight_decay=0.1),
+        timm.optim.Muon(theirs, 0.01, 0.1, momentum=0.9, nesterov=True, normalize_spatial=False),
+    )
+    for _ in range(3):
+        for pair in zip(ours, theirs):
+            pair[0].grad = torch.randn_like(pair[0])
+            pair[1].grad = pair[0].grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    for start, found, expected in zip(starts, ours, theirs):
+        assert (found - expected).norm() < 0.05 * (expected - start).norm()
 
 
 def test_the_ellipse_equals_its_matrix_form():

@@ -15,6 +15,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 from plankexp.runs.cache import Cache
 from plankexp.runs.job import run_job
 from plankexp.runs.journal import Journal
+from plankexp.runs.materials import Materials
 from plankexp.train import compose
 
 TASKS, GENERATED = ["none", "mae", "moco", "urfound", "classification"], ["none", "ddpm", "stylegan3", "both"]
@@ -134,7 +135,11 @@ def test_a_sweep_on_two_processes_runs_every_task_once(smoke, tmp_path):
 
 def test_submitit_tasks_train_as_nodes_of_one_job(smoke, tmp_path):
     launcher = ["hydra/launcher=submitit_local", "hydra.launcher.tasks_per_node=2", "trainer.num_nodes=2"]
-    job = ["pretrain=urfound", "model=plankformer"]
+    job = ["pretrain=urfound", "model=plankformer", "pci.count=[0,1]", "pci.batch_size=1"]
+    planner = Materials.gather(compose([*smoke, *job])).painter().planner
+    assert [True, False] in planner.batch(range(8)).used.view(4, 2).sort(
+        descending=True
+    ).values.tolist()  # one rank has no animal
     done = command("train", "-m", *smoke, *launcher, *job, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     local = run_job(compose([*smoke, *job, "trainer.devices=2", f"out={tmp_path / 'local'}"]))

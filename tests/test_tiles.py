@@ -1,6 +1,7 @@
 """Tiling and merging, with stand-ins for a network that sees each tile perfectly."""
 
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from conftest import DarkBlobs, dense, random_animals, stroke
 
 from plankexp.data.coco import CocoImage
 from plankexp.evaluation.scores import score
+from plankexp.inference import merging
 from plankexp.inference.merging import Piece, merge_pieces
 from plankexp.inference.predictor import Predictor
 from plankexp.instances import Instance, Instances, intersect
@@ -51,14 +53,14 @@ def test_a_rotifer_on_a_copepod_survives():
         assert_recovered([stroke(SIZE, [(40, 90), (200, 90)], 40), stroke(SIZE, [(x, 90), (x + 6, 92)], 6)])
 
 
-def test_a_fragment_loses_score_but_a_crossing_animal_and_a_rider_of_another_taxon_do_not():
+def test_a_fragment_loses_score_but_a_crossing_animal_and_a_rider_do_not():
     strokes = [
         ([(10, 50), (90, 50)], 14),
         ([(12, 50), (30, 50)], 12),
         ([(70, 10), (70, 90)], 8),
         ([(50, 50), (52, 50)], 6),
     ]
-    tile, described = (0, 0, 100, 100), [(0.9, 0), (0.8, 0), (0.7, 0), (0.6, 1)]
+    tile, described = (0, 0, 100, 100), [(0.9, 0), (0.8, 0), (0.7, 0), (0.6, 0)]
     seen = [Instance.trimmed(stroke((100, 100), *one), 0, 0, *more) for one, more in zip(strokes, described)]
     found = merge_pieces([Piece(one, tile) for one in seen], [tile], (100, 100), 2)
     assert [one.score for one in found] == pytest.approx([0.9, 0.68, 0.6, 0.08], abs=0.01)
@@ -118,3 +120,24 @@ def test_a_tile_with_a_thousand_animals_loses_none_to_a_limit_of_a_hundred():
         image[y : y + 6, x : x + 6] = 0
     card = ModelCard.model_construct(tiling=Tiling(384, 80, 384), threshold=0.6)
     assert len(Predictor(DarkBlobs(limit=100), card)(image)) == 1000
+
+
+def test_four_times_the_scan_takes_four_times_the_comparisons_and_no_more_tensors(monkeypatch):
+    blobs, calls, alive, most = DarkBlobs(), [], weakref.WeakSet(), []
+    detect, shared = blobs.detect, merging.shared_area
+
+    def watched(images):
+        found = detect(images)
+        alive.update(one.logits for one in found)
+        most[-1] = max(most[-1], len(alive))
+        return found
+
+    monkeypatch.setattr(blobs, "detect", watched)
+    monkeypatch.setattr(merging, "shared_area", lambda *pair: calls[-1].append(0) or shared(*pair))
+    predictor = Predictor(blobs, ModelCard.model_construct(tiling=Tiling(256, 64, 256), threshold=0))
+    cell = np.pad(np.zeros((20, 20, 3), np.uint8), ((14, 14), (14, 14), (0, 0)), constant_values=255)
+    for repeats in (24, 48):
+        calls.append([])
+        most.append(0)
+        assert len(predictor(np.tile(cell, (repeats, repeats, 1)))) == repeats**2
+    assert len(calls[1]) < 5 * len(calls[0]) and most[1] == most[0] <= 16

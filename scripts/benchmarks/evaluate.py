@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.inputs import made_scan
+from benchmarks.inputs import CLASSES, made_scan
 from benchmarks.timing import Case, Setup, compared, medians, peak_megabytes
-from plankexp.data.coco import CocoImage, read_coco
+from plankexp.data import rle
+from plankexp.data.coco import CocoImage, read_coco, write_coco
+from plankexp.evaluation.files import evaluate
 from plankexp.evaluation.scores import score
 from plankexp.instances import Instances
 
@@ -20,7 +22,7 @@ Sides = tuple[Instances, Instances]  # the truth and the predictions
 def part(truth: Path, size: tuple[int, int]) -> Sides:
     """The predictions are the truth, each shifted by a few pixels and given a random score."""
     [image] = read_coco(truth).images.values()
-    true = Instances.of(size, (one.clipped(size) for one in image.instances()))
+    true = Instances.of(size, (rle.decode(one.mask).clipped(size) for one in image.annotations))
     rng = np.random.default_rng(0)
     shifted = (
         replace(one, x=one.x + int(rng.integers(4)), score=float(rng.random(dtype="f4"))) for one in true
@@ -51,7 +53,7 @@ def peer(sides: Sides, backend: str) -> float:
 
 
 def measured(backend: str | None, truth: Path, size: tuple[int, int], repeats: int) -> Case:
-    """Memory is what the work adds to the process, once a tiny job has loaded its libraries."""
+    """Memory is what the work adds to the peak, once a tiny job has loaded its libraries."""
     work, results = (lambda sides: peer(sides, backend)) if backend else ours, []
     sides = part(truth, size)
     work(tuple(Instances(one[0].mask.shape, (replace(one[0], x=0, y=0),)) for one in sides))
@@ -80,3 +82,10 @@ def run(setup: Setup) -> Iterator[Case]:
         )
     own = alone(None, truth, whole, repeats)
     yield {"case": "the whole scan, without a peer", "ours_seconds": own.pop("seconds"), **own}
+    write_coco(
+        found := setup.scratch / "shifted.json",
+        [(truth.with_suffix(".png").name, part(truth, whole)[1])],
+        CLASSES,
+    )
+    taken = medians({"files": lambda: evaluate(truth, found)}, repeats)["files"]
+    yield {"case": "the whole scan from files, with errors and taxa", "ours_seconds": taken}

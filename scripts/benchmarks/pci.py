@@ -11,10 +11,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.inputs import overrides
 from benchmarks.timing import Case, Setup, compared, medians
-from benchmarks.train_step import SMALL_VIT, stepping
+from benchmarks.train_step import SMALL_VIT, our_step
 from plankexp import hardware
 from plankexp.data.augment import albumentations
-from plankexp.models.store import starting_segmenter
 from plankexp.pci.datamodule import PciDataModule
 from plankexp.runs.materials import Materials
 from plankexp.train import compose
@@ -85,9 +84,7 @@ def case(name: str, given: list[str], pcis: int, repeats: int) -> Case:
 
     def ours() -> object:
         plan = planner.batch(range(first := next(starts), first + data.batch_size))
-        return data.painter(
-            type(plan)(*(part.to(device) if torch.is_tensor(part) else part for part in plan))
-        )
+        return data.painter(plan.on(device))
 
     loader = DataLoader(PeerPcis(materials), data.batch_size, num_workers=cores, prefetch_factor=1)
     batches = iter(loader)
@@ -97,8 +94,7 @@ def case(name: str, given: list[str], pcis: int, repeats: int) -> Case:
             images.to(device).permute(0, 3, 1, 2) / 255, owners.to(device)[:, None] == slots
 
     times = medians({"ours": lambda: [ours() and None for _ in range(steps)], "OpenCV": peer}, repeats)
-    network, batch = starting_segmenter(materials.card(), 0), ours()
-    step = medians({"step": stepping(network, lambda: sum(network.losses(*batch).values()))}, min(repeats, 2))
+    step = medians({"step": our_step(materials, ours())[1]}, min(repeats, 2))
     rate, share = steps * data.batch_size / times["ours"], times["ours"] / steps / step["step"]
     return compared(name, times, pcis_per_second=rate, share_of_step=share)
 

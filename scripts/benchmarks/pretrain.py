@@ -21,7 +21,7 @@ from plankexp.runs.pretraining import Pretraining
 from plankexp.settings import Settings
 from plankexp.train import compose
 
-STEPS = 3  # in one timing, so that a loader's queue does not hide its work
+STEPS = 200 if torch.cuda.is_available() else 3  # in one timing: far more than a loader's queue holds
 
 
 def ours(settings: Settings, setup: Setup, count: int) -> Work:

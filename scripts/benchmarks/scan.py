@@ -22,6 +22,7 @@ from plankexp.predict import predict
 from plankexp.runs.job import run_job
 from plankexp.train import compose
 
+SAME = "the same Mask R-CNN"
 PAPER_TILES = ["tiling.tile=1000", "tiling.overlap=200", "tiling.sizes=[384,384]"]
 MASK_RCNN = [
     "model=maskrcnn",
@@ -34,7 +35,7 @@ MASK_RCNN = [
 
 def trained(setup: Setup, name: str, *given: str) -> Path:
     """Briefly, on the demo. Untrained weights would find nothing, and leave nothing to merge."""
-    brief = ["validations=1", "trainer.max_time=null", "trainer.max_steps=400", *PAPER_TILES]
+    brief = ["validations=1", "trainer.max_time=null", "trainer.max_steps=300"]
     given = (*overrides(setup, "laptop"), *(given[:1] if setup.quick else (*given, *brief)))
     return run_job(compose([*given, f"out={setup.scratch / name}"])) / "model.safetensors"
 
@@ -96,13 +97,13 @@ def _accuracy(truth: Path, found: Path) -> Case:
     return {name: scores[name] for name in ("AP50", "predicted_count")}
 
 
-def one_scan(setup: Setup, models: tuple[Path, Path], size: tuple[int, int], count: int) -> Iterator[Case]:
+def one_scan(setup: Setup, models: dict[str, Path], size: tuple[int, int], count: int) -> Iterator[Case]:
     (image, truth), out, found = made_scan(setup, size, count), setup.scratch / "found", []
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
-    peer = seconds(lambda: found.extend(with_sahi(models[0], image, out / "sahi")))
+    peer = seconds(lambda: found.extend(with_sahi(models[SAME], image, out / "sahi")))
     write_json(out / "sahi.json", [one for one in found if one["segmentation"]])
-    for name, model in zip(("the same Mask R-CNN", "the default model"), models):
+    for name, model in models.items():
         ours = with_ours(model, image, truth, out / name)
         times = {"ours": ours.pop("seconds"), "SAHI": peer}
         yield compared(
@@ -111,8 +112,12 @@ def one_scan(setup: Setup, models: tuple[Path, Path], size: tuple[int, int], cou
 
 
 def run(setup: Setup) -> Iterator[Case]:
-    """Each side is timed once: a scan is 130 tiles, and a repeat would take minutes."""
-    models = trained(setup, "maskrcnn", *MASK_RCNN), trained(setup, "seeded", "model=seeded")
+    """Each side is timed once: a scan is 130 tiles or more, and a repeat would take minutes."""
+    models = {
+        SAME: trained(setup, "maskrcnn", *MASK_RCNN, *PAPER_TILES),
+        "seeded on the same tiles": trained(setup, "seeded-paper-tiles", "model=seeded", *PAPER_TILES),
+        "the default model, on its own finer tiles": trained(setup, "seeded", "model=seeded"),
+    }
     small = (300, 300) if setup.quick else (1000, 1800)
     warm = list(one_scan(setup, models, small, 3 if setup.quick else 40))
     if setup.quick:

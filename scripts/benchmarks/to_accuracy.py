@@ -1,4 +1,7 @@
-"""Wall time to the best test mAP that any baseline reaches on the worms within a budget."""
+"""Wall time to the best validation mAP that any baseline reaches on the worms within a budget.
+
+All start from ImageNet weights. The test mAP is reported beside it, and decides nothing.
+"""
 
 import json
 from collections.abc import Iterator
@@ -24,10 +27,10 @@ def trained(setup: Setup, worms: Path, *given: str) -> Case:
         run_job(
             compose([*overrides(setup, preset), f"data.root={worms}", f"out={out}", "validations=1", *given])
         )
-        effort, metrics = (
-            json.loads(Path(out, name).read_bytes()) for name in ("effort.json", "metrics.json")
+        effort, test, validation = (
+            json.loads(Path(out, f"{name}.json").read_bytes()) for name in ("effort", "metrics", "validation")
         )
-    return {**effort, "mAP": metrics["test"]["mAP"]}
+    return {**effort, "mAP": validation["mAP"], "test_mAP": test["test"]["mAP"]}
 
 
 def run(setup: Setup) -> Iterator[Case]:

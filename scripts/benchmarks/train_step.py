@@ -1,6 +1,6 @@
 """One step of `plankformer` beside transformers' Mask2Former, from the forward pass to the optimiser."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from types import SimpleNamespace
 
@@ -17,6 +17,7 @@ from plankexp.models.plankformer.network import PlankFormer
 from plankexp.models.store import starting_segmenter
 from plankexp.runs.materials import Materials
 from plankexp.settings import Mask2FormerSettings
+from plankexp.tasks.segmentation import SegmentationTask
 from plankexp.train import compose
 
 SMALL_VIT = ["backbone.name=vit_tiny_patch16_224", "pci.batch_size=2"]
@@ -56,10 +57,10 @@ def peer_network(ours: PlankFormer, model: Mask2FormerSettings, classes: int) ->
     return network
 
 
-def stepping(network: nn.Module, loss: Work) -> Work:
-    """Both sides get the same fused optimiser, clipping and precision."""
+def stepping(network: nn.Module, loss: Work, optimizer: torch.optim.Optimizer | None = None) -> Work:
+    """Both sides get a fused optimiser, and the same clipping and precision."""
     device = hardware.best_device()
-    optimizer = torch.optim.AdamW(network.to(device).train().parameters(), 1e-4, fused=True)
+    optimizer = optimizer or torch.optim.AdamW(network.to(device).parameters(), 1e-4, fused=True)
 
     def step() -> None:
         with hardware.autocast(device):
@@ -70,6 +71,12 @@ def stepping(network: nn.Module, loss: Work) -> Work:
         optimizer.zero_grad()
 
     return step
+
+
+def our_step(materials: Materials, batch: Sequence[Tensor]) -> tuple[nn.Module, Work]:
+    network = starting_segmenter(materials.card(), 0).to(hardware.best_device())
+    optimizer = SegmentationTask(network, materials.card(), [], 0).optimizer(fused=True)
+    return network, stepping(network, lambda: sum(network.losses(*batch).values()), optimizer)
 
 
 def utilisation(step: Work, seconds: float) -> Case:
@@ -96,8 +103,7 @@ def case(name: str, given: list[str], repeats: int) -> Case:
     settings, painter = materials.settings, materials.painter()
     batch = painter(painter.planner.batch(range(settings.pci.batch_for(painter.size))))
     images, masks, labels, valid = (part.to(device) for part in batch)
-    ours = starting_segmenter(materials.card(), 0)
-    step = stepping(ours, lambda: sum(ours.losses(images, masks, labels, valid).values()))
+    ours, step = our_step(materials, (images, masks, labels, valid))
     alone = utilisation(step, medians({"ours": step}, 1 + repeats // 4)["ours"])
     if settings.model.name != "plankformer":
         return {"case": name, "ours_seconds": medians({"ours": step}, repeats)["ours"], **alone}

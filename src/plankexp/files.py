@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from filelock import FileLock, Timeout
 from plankexp.errors import InputError
 
 MAX_TEXT_BYTES = 2**31  # of a table or an annotation file, which is read whole
-LOCK = ".lock"
+LOCK, SCRATCH = ".lock", ".*.[0-9]*.part"
 
 
 def read_small(path: Path) -> bytes:
@@ -44,8 +45,8 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Hold `folder` for this job alone, and clear away what a killed job left half-written there."""
+def exclusive(folder: Path, own: Sequence[str] = ()) -> Iterator[None]:
+    """Hold `folder` alone, and clear what a killed job left half-written there and in `own` subfolders."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK, timeout=0)
     try:
@@ -53,7 +54,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     except Timeout as error:
         raise InputError(f"another job is writing to {folder}") from error
     try:
-        for scratch in folder.glob(".*.[0-9]*.part"):
+        for scratch in chain(folder.glob(SCRATCH), *(folder.glob(f"{name}/**/{SCRATCH}") for name in own)):
             scratch.unlink()
         yield
     finally:

@@ -48,7 +48,7 @@ def predict(
 
     failures = []
     with (
-        exclusive(out),
+        exclusive(out, [PROGRESS]),
         staged(out, OUTPUTS) as scratch,
         Results(scratch, card, len(named), table, ecotaxa) as results,
     ):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from plankexp.allocator import keep_freed_memory
@@ -47,9 +46,7 @@ def prepare(
     sources, photos = find_sources(Path(crops)), _find_scans(Path(scans)) if scans else []
     known = _calibration(out, sources, photos, um_per_px)
     keep_freed_memory()
-    with exclusive(out):
-        for scratch in chain(*(out.glob(f"{kind}/**/.*.part") for kind in kinds.KINDS)):
-            scratch.unlink()
+    with exclusive(out, kinds.KINDS):
         if known != Calibration():
             known.write(out / calibration.FILE)
         _add_taxonomy(out / "taxonomy.csv", sources)

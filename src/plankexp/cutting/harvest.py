@@ -43,7 +43,7 @@ def harvest_backgrounds(scans: Sequence[Path], ledger: Ledger, known: Calibratio
             windows += _windows(path, ledger, known, ceil(MAX_WINDOWS / len(chosen)))
         except InputError as error:
             failures.append(str(error))
-    if not scans and (ledger.unfinished == BACKGROUNDS or not list_images(ledger.root / BACKGROUNDS)):
+    if not scans and (BACKGROUNDS in ledger.unfinished or not list_images(ledger.root / BACKGROUNDS)):
         windows = [window for window in _around_crops(ledger.root) if window.source not in ledger.done]
     if windows:
         _save_cleared(windows, ledger, steps)

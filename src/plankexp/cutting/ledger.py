@@ -29,26 +29,22 @@ class Ledger:
         self.doubts: dict[str, str] = {}
         self._taken: set[str] = set()
         self._saved: set[str] = set()
-        self._open: dict[str, Any] = {}  # the line that began an unfinished round
+        self.unfinished: dict[str, tuple[list[str], set[str]]] = {}  # by round: its examples and sources
         for line in self.path.read_text("ascii").split("\n") if self.path.exists() else []:
             if line.endswith('"}'):  # a kill may cut one short
                 self._note(json.loads(line))
 
     def begin(self, name: str, examples: Sequence[Path] = ()) -> list[Path]:
         """Returns the files to learn from: `examples`, or those that the stopped round had."""
-        if self.unfinished != name:
+        if name not in self.unfinished:
             self._record(
-                {"examples": [one.relative_to(self.root).as_posix() for one in examples], "round": name}
+                {"examples": [one.relative_to(self.root).as_posix() for one in examples], "began": name}
             )
-        return [self.root / one for one in self._open["examples"] if (self.root / one).exists()]
+        return [self.root / one for one in self.unfinished[name][0] if (self.root / one).exists()]
 
     def finish(self, name: str) -> None:
-        if self.unfinished == name:
-            self._record({"round": ""})
-
-    @property
-    def unfinished(self) -> str | None:
-        return self._open.get("round")
+        if name in self.unfinished:
+            self._record({"finished": name})
 
     def has_saved(self, source: str) -> bool:
         return source in self._saved
@@ -70,12 +66,14 @@ class Ledger:
         self._note(entry)
 
     def _note(self, entry: dict[str, Any]) -> None:
-        if "round" in entry:
-            self._open = entry if entry["round"] else {}
-            self.done |= self._saved
-            return
-        self._saved.add(entry["source"])
-        self.doubts[entry["file"]] = entry["doubt"]
-        self._taken.add(entry["file"].partition("/")[2].casefold())
-        if not self._open:
-            self.done.add(entry["source"])
+        if "began" in entry:
+            self.unfinished[entry["began"]] = entry["examples"], set()
+        elif "finished" in entry:
+            self.done |= self.unfinished.pop(entry["finished"])[1]
+        else:
+            kind, _, name = entry["file"].partition("/")
+            stopped = self.unfinished.get(BACKGROUNDS if kind == BACKGROUNDS else INDIVIDUALS)
+            (stopped[1] if stopped else self.done).add(entry["source"])
+            self._saved.add(entry["source"])
+            self.doubts[entry["file"]] = entry["doubt"]
+            self._taken.add(name.casefold())

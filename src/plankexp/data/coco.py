@@ -15,6 +15,7 @@ from plankexp.files import read_small, write_json
 from plankexp.instances import Instance, Instances
 
 MAX_OBJECTS = 5_000_000  # in a file
+MAX_ALL_BOXES = 2**31  # pixels in the boxes of one image
 
 
 class Annotation(NamedTuple):
@@ -47,7 +48,11 @@ class CocoImage:
 
     def instances(self, crowd: bool = False) -> Instances:
         """The single animals, or else the crowd regions."""
-        chosen = (entry for entry in self.annotations if entry.crowd == crowd)
+        chosen = [entry for entry in self.annotations if entry.crowd == crowd]
+        if rle.boxes([one.mask for one in chosen])[:, 2:].prod(1).sum() > MAX_ALL_BOXES:
+            raise InputError(
+                f"the masks of {self.name or 'an image'} have boxes of over {MAX_ALL_BOXES:,} pixels"
+            )
         decoded = (
             replace(rle.decode(one.mask, one.score, one.label), confidence=one.confidence) for one in chosen
         )

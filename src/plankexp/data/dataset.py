@@ -31,6 +31,7 @@ from plankexp.data.table import folded
 from plankexp.data.taxonomy import RANKS, Taxon, read_taxonomy
 from plankexp.errors import InputError
 from plankexp.files import digest, digest_file
+from plankexp.instances import Instance, Mask
 from plankexp.progress import track
 
 Item = TypeVar("Item")
@@ -215,4 +216,15 @@ def _hold_out_individuals(dataset: Dataset) -> None:
     dataset.held_out = [dataset.individuals[index] for index in sorted(held)]
     dataset.individuals = [one for index, one in enumerate(dataset.individuals) if index not in held]
     dataset.crops = [crop for index, crop in enumerate(dataset.crops) if index not in held]
+    # Without photos to hold out, any groups come from the very photo that these were cut from.
+    unseen = {_signature(one.mask) for one in dataset.held_out}
+    dataset.touching = [
+        group
+        for group in dataset.touching
+        if unseen.isdisjoint(_signature(one.mask) for one in group.members)
+    ]
     dataset.validation_origin = "PCIs of held-out individuals"
+
+
+def _signature(mask: Mask) -> bytes:
+    return Instance.trimmed(mask).mask.tobytes()

@@ -1,7 +1,7 @@
 """The one image reader. Whatever the file holds, the rest of the package sees 8-bit RGB."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
@@ -99,7 +99,7 @@ def read_raw(path: Path, alpha: bool = False) -> Image:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | BytesIO) -> Iterator[None]:
     """Turns any failure into one line that names the file."""
     try:
         yield
@@ -121,23 +121,24 @@ def _decode(path: Path, content: bytes, alpha: bool) -> Image:
     return cv2.cvtColor(raw, cv2.COLOR_BGRA2RGBA if raw.shape[2] == 4 else cv2.COLOR_BGR2RGB)
 
 
-def _decode_tiff(path: Path, content: bytes) -> Image:
+def _decode_tiff(path: Path, content: bytes, read: Callable[[Any], Image] = tiff.whole) -> Image:
     with tifffile.TiffFile(BytesIO(content)) as file:
         page = tiff.only_page(file, path)
         if page.imagelength * page.imagewidth > MAX_PIXELS:
             raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels")
-        return tiff.whole(page)
+        return read(page)
 
 
 def read_labels(source: Path | BytesIO) -> NDArray[Any]:
     """(height, width) numbers. Palette files count by index, colour ones by colour; see-through is 0."""
-    try:
-        with Pillow.open(source) as file:
-            if getattr(file, "n_frames", 1) > 1:
-                raise tiff.several_pages(source)
-            values = np.asarray(ImageOps.exif_transpose(file))
-    except (OSError, ValueError, Pillow.DecompressionBombError) as error:
-        raise InputError(f"cannot read {source}: it is damaged, not an image, or too large") from error
+    with reading(source):
+        if isinstance(source, Path) and is_tiff(source):  # Pillow reads no 64-bit integers
+            values = _decode_tiff(source, source.read_bytes(), tiff.numbers)
+        else:
+            with Pillow.open(source) as file:
+                if getattr(file, "n_frames", 1) > 1:
+                    raise tiff.several_pages(source)
+                values = np.asarray(ImageOps.exif_transpose(file))
     if values.ndim == 2:
         return values
     has_alpha = values.shape[2] in (2, 4)

@@ -14,7 +14,9 @@ from scipy.ndimage import find_objects
 
 from plankexp.data import rle
 from plankexp.data.coco import Annotation, CocoFile, CocoImage
+from plankexp.data.cutouts import dilate, thickness
 from plankexp.data.images import list_images, read_labels, read_raw
+from plankexp.data.table import folded
 from plankexp.data.taxonomy import UNNAMED
 from plankexp.errors import InputError
 from plankexp.files import read_small
@@ -22,6 +24,8 @@ from plankexp.instances import Instance
 
 FOLDERS = ("labels", "masks", "annotations")  # that stand beside `images`
 MARKS = ("_masks", "_mask", "_labels", ".mask", ".labels")  # end the name of a label image beside its photo
+NOTES = ("classes", "readme", "license", "notes")  # text files that annotate no one image
+MAX_GAP = 50  # pixels
 LABEL_SUFFIXES = (".png", ".tif", ".tiff")
 
 Size = tuple[int, int]
@@ -30,7 +34,10 @@ Outline = tuple[str, rle.Rle]  # an animal's label and mask
 
 def read_sidecars(folder: Path) -> CocoFile:
     photos = [path for path in list_images(folder) if not _is_label_image(path.relative_to(folder))]
-    sidecars = {photo: _sidecar(photo) for photo in photos}
+    index = _index(folder)
+    sidecars = {photo: index.get(_key(photo.relative_to(folder))) for photo in photos}
+    for stray in sorted(set(index.values()) - set(sidecars.values())):
+        raise InputError(f"{stray} annotates no image in {folder}; restore its image, or remove it")
     kinds = {path.suffix.lower() for path in sidecars.values() if path}
     if not kinds:
         raise InputError(f"{folder} holds no images with COCO, LabelMe or YOLO annotations, or label images")
@@ -55,15 +62,33 @@ def _is_label_image(relative: Path) -> bool:
     )
 
 
-def _sidecar(photo: Path) -> Path | None:
-    endings = [".json", ".txt", *(mark + suffix for mark in MARKS for suffix in LABEL_SUFFIXES)]
-    places = [photo.with_name(photo.stem + ending) for ending in endings]
-    base = next((up for up in photo.parents[:3] if up.name.lower() == "images"), None)
-    for name in FOLDERS:
-        twin = base.with_name(name) / photo.relative_to(base) if base else photo.parent / name / photo.name
-        places += [twin.with_name(photo.stem + ending) for ending in (*endings, *LABEL_SUFFIXES)]
-    spellings = (one for place in places for one in (place, place.with_suffix(place.suffix.upper())))
-    return next((place for place in spellings if place.is_file()), None)
+def has_sidecars(folder: Path) -> bool:
+    return bool(_index(folder))
+
+
+def _key(relative: Path) -> str:
+    """The same for a photo and its annotation file."""
+    folders = (part for part in relative.parent.parts if part.lower() not in ("images", *FOLDERS))
+    stem = folded(relative.stem)
+    return folded(
+        "/".join([*folders, next((stem.removesuffix(one) for one in MARKS if stem.endswith(one)), stem)])
+    )
+
+
+def _index(folder: Path) -> dict[str, Path]:
+    """Annotation files by `_key`: in the folder or, for Ultralytics' `images/SPLIT`, in its twin."""
+    twins = [folder.parent.with_name(name) / folder.name for name in FOLDERS] * (
+        folder.parent.name == "images"
+    )
+    index: dict[str, Path] = {}
+    for base in (folder, *twins):
+        for path in sorted(base.rglob("[!.]*")):
+            relative, suffix = path.relative_to(base), path.suffix.lower()
+            labels = suffix in LABEL_SUFFIXES and (base != folder or _is_label_image(relative))
+            annotates = (labels or suffix in (".json", ".txt")) and not path.stem.lower().startswith(NOTES)
+            if annotates and index.setdefault(_key(relative), path) != path:
+                raise InputError(f"{index[_key(relative)]} and {path} annotate one image; keep one")
+    return index
 
 
 def _outlines(path: Path, size: Size, names: dict[int, str]) -> list[Outline]:
@@ -140,9 +165,18 @@ def _yolo_names(folder: Path) -> tuple[dict[int, str], list[Path]]:
 def _labelled(labels: Any, size: Size) -> Iterator[Instance]:
     """Each value above 0 is one animal."""
     _check_size(labels.shape, size)
-    values = np.union1d(np.unique(labels), [0])
-    if len(values) == 2 and cv2.connectedComponents((labels > 0).view(np.uint8))[0] > 2:
-        raise ValueError("all its animals have one value, so those that touch cannot be told apart")
-    numbered = np.searchsorted(values, labels)
+    numbered = np.searchsorted(np.union1d(np.unique(labels), [0]), labels)
     for number, window in enumerate(find_objects(numbered), 1):
-        yield Instance(window[1].start, window[0].start, numbered[window] == number)
+        animal = Instance(window[1].start, window[0].start, numbered[window] == number)
+        if (
+            animal.mask.shape == size
+            and np.mean([*animal.mask[[0, -1]].flat, *animal.mask[:, [0, -1]].flat]) > 0.5
+        ):
+            raise ValueError("an animal covers the border; the water must be 0")
+        # What crosses an animal may cut it, but by no more than about a body's width.
+        gap = round(thickness(animal.mask))
+        if cv2.connectedComponents(dilate(animal.mask, min(gap, MAX_GAP)).view(np.uint8))[0] > 2:
+            raise ValueError(
+                f"animals that lie apart near x={animal.x}, y={animal.y} have one value; each needs its own"
+            )
+        yield animal

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
@@ -11,7 +11,8 @@ from plankexp.data import rle
 from plankexp.data.coco import CocoFile, CocoImage, read_coco
 from plankexp.data.depth import Camera
 from plankexp.data.images import Image, as_image, list_images
-from plankexp.data.sidecars import FOLDERS, read_sidecars
+from plankexp.data.orientation import orientation_of, turn_upright
+from plankexp.data.sidecars import has_sidecars, read_sidecars
 from plankexp.errors import InputError
 from plankexp.progress import track
 
@@ -37,40 +38,51 @@ def is_test(split: str) -> bool:
 
 def read_truth(path: Path, boxes: bool = False) -> CocoFile:
     """A COCO file, or a folder with one of those or with an annotation file for each image."""
-    if not path.is_dir():
-        return read_coco(path, boxes=boxes)
-    listings = [*path.glob("[!.]*.coco.json"), *path.glob("annotations/instances*.json")]
+    listings = _coco_files(path) if path.is_dir() else [path]
     if len(listings) > 1:
         raise InputError(f"{path} holds both {listings[0].name} and {listings[1].name}; keep one")
-    return read_coco(listings[0], boxes=boxes) if listings else read_sidecars(path)
+    coco = read_coco(listings[0], boxes=boxes) if listings else read_sidecars(path)
+    for image in coco.images.values() if coco.info.get("ignore_orientation") and not boxes else ():
+        turn_upright(image, orientation_of(locate_photo(coco, image)))
+    return coco
+
+
+def _coco_files(folder: Path) -> list[Path]:
+    return [*folder.glob("[!.]*.coco.json"), *folder.glob("annotations/instances*.json")]
 
 
 def read_splits(root: Path) -> dict[str, CocoFile]:
     """By `TRAIN`, `VALIDATION`, or a test set's own name. Every image gets its `path`."""
     splits: dict[str, CocoFile] = {}
-    for name, path in _listings(root):
-        role = name if is_test(name) else _ROLES.get(name.lower())
-        if role and role not in splits and (path.is_file() or list_images(path)):
-            splits[role] = coco = read_truth(path)
-            if not coco.images:
-                raise InputError(f"{path} lists no images")
-            for image in coco.images.values():
-                image.path = locate_photo(coco, image)
-                if any(rle.area(annotation.mask) == 0 for annotation in image.annotations):
-                    raise InputError(f"{path}: a mask of {image.name} is empty")
+    for role, path in _listings(root).items():
+        splits[role] = coco = read_truth(path)
+        if not coco.images:
+            raise InputError(f"{path} lists no images")
+        for image in coco.images.values():
+            image.path = locate_photo(coco, image)
+            if any(rle.area(annotation.mask) == 0 for annotation in image.annotations):
+                raise InputError(f"{path}: a mask of {image.name} is empty")
     return splits
 
 
-def _listings(root: Path) -> Iterator[tuple[str, Path]]:
-    """Ours first, then CVAT's, a folder for each split as Roboflow's, and Ultralytics'."""
+def _listings(root: Path) -> dict[str, Path]:
+    """Ours; else CVAT's; else a folder for each split, as Roboflow's or Ultralytics'."""
     entries = sorted(root.iterdir())
-    yield from ((path.stem, path) for path in entries if path.suffix.lower() == ".json")
-    for path in sorted(root.glob("annotations/instances_*.json")):
-        yield _subset(path), path
-    yield from ((path.name, path) for path in entries if path.is_dir())
-    for path in sorted(root.glob("images/*/")):
-        if any((root / folder / path.name).is_dir() for folder in FOLDERS):
-            yield path.name, path
+    ours = [path for path in entries if re.fullmatch(r"(train|val|test.*)\.json", path.name.lower())]
+    folders = [path for path in (*entries, *sorted(root.glob("images/*"))) if path.is_dir() and _role(path)]
+    annotated = (path for path in folders if _coco_files(path) or (list_images(path) and has_sidecars(path)))
+    listings: dict[str, Path] = {}
+    for path in ours or sorted(root.glob("annotations/instances_*.json")) or annotated:
+        if not (role := _role(path)):
+            raise InputError(f"{path}: name it after train, val or test")
+        if listings.setdefault(role, path) != path:
+            raise InputError(f"{listings[role]} and {path} are both the {role} set; merge them, or keep one")
+    return listings
+
+
+def _role(listing: Path) -> str | None:
+    name = listing.name if listing.is_dir() else _subset(listing)
+    return name if is_test(name) else _ROLES.get(name.lower())
 
 
 def _subset(listing: Path) -> str:
@@ -118,7 +130,7 @@ def check_photos(splits: Mapping[str, list[Photo]]) -> dict[bytes, str]:
     for name, photo in track(listed, "Checking photos"):
         image, (height, width) = photo.read(), photo.truth.size
         if image.shape[:2] != (height, width):
-            advice = "; if they were drawn on the photo as stored, remove its orientation tag"
+            advice = "; if they were drawn on the photo as stored, see ignore_orientation"
             raise InputError(
                 f"{photo.source} is {image.shape[1]}x{image.shape[0]} but is annotated as {width}x{height}"
                 + advice * (image.shape[:2] == (width, height))

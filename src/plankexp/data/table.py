@@ -71,13 +71,13 @@ def _rows(
             raise InputError(f"{path} has two columns named {name}")
     reader, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), []
     try:
+        numbered = _has_row_numbers(len(header), lines, delimiter)
         for cells in reader:
             where, cells = (
                 f"{path}, line {start + reader.line_num}",
                 [" ".join(cell.split()) for cell in cells],
             )
-            if len(cells) == len(header) + 1 and re.match(r'"\d+"', lines[reader.line_num - 1]):
-                del cells[0]  # R's row number, which has no column name
+            del cells[:numbered]
             if any(cells[len(header) :]):
                 fault = f"{where}: it has more cells than the header"
                 if faults is None:
@@ -90,6 +90,14 @@ def _rows(
     if not rows:
         raise InputError(f"{path} has no rows below its header")
     return rows
+
+
+def _has_row_numbers(columns: int, lines: Sequence[str], delimiter: str) -> bool:
+    """R's write.table starts each row with a quoted number, for which the header has no name."""
+    filled = [line for line in lines if line.strip()]
+    return all(re.match(r'"\d+"', line) for line in filled) and all(
+        len(cells) == columns + 1 and cells[-1] for cells in csv.reader(filled, delimiter=delimiter)
+    )
 
 
 def positive_numbers(rows: Sequence[Row], columns: Sequence[str]) -> list[dict[str, float]]:

@@ -60,12 +60,21 @@ def colours(page: TiffPage, stored: Raw, white: float | None = None) -> Raw:
     return raw[..., [0, 0, 0, 1]] if raw.ndim == 3 and raw.shape[2] == 2 else raw
 
 
-def whole(page: TiffPage) -> Raw:
+def numbers(page: TiffPage) -> Raw:
+    """The stored values, upright and with their samples last."""
     stored = page.asarray()
-    raw = colours(page, np.moveaxis(stored, 0, -1) if page.axes[0] == "S" else stored)
-    transposed, flips = divmod(page.tags.valueof("Orientation", 1) - 1, 4)
-    upright = np.flip(raw.swapaxes(0, 1) if transposed else raw, ((), (1,), (0, 1), (0,))[flips % 4])
-    return np.ascontiguousarray(upright)
+    return upright(
+        np.moveaxis(stored, 0, -1) if page.axes[0] == "S" else stored, page.tags.valueof("Orientation", 1)
+    )
+
+
+def whole(page: TiffPage) -> Raw:
+    return np.ascontiguousarray(colours(page, numbers(page)))
+
+
+def upright(stored: Raw, orientation: int) -> Raw:
+    transposed, flips = divmod(orientation - 1, 4)
+    return np.flip(stored.swapaxes(0, 1) if transposed else stored, ((), (1,), (0, 1), (0,))[flips % 4])
 
 
 def pixel_size(file: TiffFile) -> float | None:

@@ -34,5 +34,5 @@ class RememberingPredictor:
 
     def forget_others(self) -> None:
         """Delete the records that this job had no use for."""
-        for record in set(self.folder.glob("*.json*")) - self.used:
+        for record in set(self.folder.glob("*.json")) - self.used:
             record.unlink()

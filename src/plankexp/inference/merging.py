@@ -26,7 +26,7 @@ from plankexp.instances import (
 SAME_ABOVE = 0.5  # IoU inside the shared strip
 PART_ABOVE = 0.7  # share of a piece, inside the shared strip, that lies in another
 MAX_DISCOUNT = 0.9  # of a score
-RIDER_BELOW = 0.2  # of the area of an animal of another taxon; a rotifer may lie wholly on a copepod
+RIDER_BELOW = 0.15  # of the area of the animal under it; a rotifer may lie wholly on a copepod
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _discounted(animals: Sequence[Instance]) -> Iterator[Instance]:
     """A mask that better ones largely cover is likely a fragment, or straddles two animals."""
     better: list[list[Instance]] = [[] for _ in animals]
     for i, j in overlapping_pairs(np.array([animal.box for animal in animals])):
-        if animals[i].label == animals[j].label or animals[j].area > RIDER_BELOW * animals[i].area:
+        if animals[j].area > RIDER_BELOW * animals[i].area:
             better[j].append(animals[i])
     for animal, others in zip(animals, better):
         covered = (

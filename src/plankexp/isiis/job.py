@@ -53,7 +53,7 @@ def segment_videos(
     present = [name for name in outputs.OUTPUTS if (out / name).exists()]
     if present and not (out / PROGRESS / CHECKPOINT).exists():
         raise InputError(f"{out / present[0]} is not from this job, and would be lost; choose another --out")
-    with exclusive(out):
+    with exclusive(out, [PROGRESS, *outputs.OUTPUTS]):
         (out / PROGRESS).mkdir(exist_ok=True)
         ledger = _claim(out, identity)
         pipeline = Pipeline(ledger, Workers(workers, options, out, method), folder.resolve().stem)
@@ -81,9 +81,6 @@ def _environment(logs: Sequence[Path], videos: Sequence[Video], required: bool) 
 
 
 def _claim(out: Path, identity: dict[str, Any]) -> Ledger:
-    for scratch in out.glob("*/.*.[0-9]*.part"):
-        if scratch.parent.name in (PROGRESS, *outputs.OUTPUTS):
-            scratch.unlink()
     ledger = Ledger(out / PROGRESS)
     if not ledger.state.get("place"):  # nothing has been found there yet
         ledger.lengths, ledger.arrays = {}, {}

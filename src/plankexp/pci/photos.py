@@ -9,6 +9,8 @@ import numpy as np
 import torch
 
 from plankexp.data import rle
+from plankexp.data.coco import Annotation
+from plankexp.data.cutouts import erase
 from plankexp.data.images import Image, resize
 from plankexp.data.order import shuffled
 from plankexp.data.splits import Photo
@@ -24,7 +26,7 @@ class PhotoBatches:
     """Sample `number` depends on `seed` and `number` alone."""
 
     photos: Sequence[Photo]
-    classes: Sequence[int]  # by the photos' own labels
+    classes: Sequence[int | None]  # by the photos' own labels; None is painted out, as crowds are
     zooms: tuple[float, float]  # of the size at which the network sees tiles when it predicts
     tiling: Tiling
     seed: int
@@ -47,9 +49,9 @@ class PhotoBatches:
     def _sample(self, number: int) -> tuple[Image, list[tuple[Any, int]]]:
         index, rng = shuffled(number, len(self.photos), self.seed), np.random.default_rng([self.seed, number])
         truth, size, pixels = self.photos[index].truth, self.tiling.size, self._reduced(index)
-        single = [one for one in truth.annotations if not one.crowd]
+        single = [one for one in truth.annotations if self._is_target(one)]
         boxes = rle.boxes([one.mask for one in single])
-        centres = boxes[:, :2] + boxes[:, 2:] / 2
+        centres = rle.centres([one.mask for one in single])
         centre, angle = np.divide(truth.size[::-1], 2), 0.0
         if self.varied and single:
             centre, angle = (
@@ -64,12 +66,17 @@ class PhotoBatches:
         image = cv2.convertScaleAbs(image, alpha=np.exp(rng.uniform(-0.45, 0.3))) if self.varied else image
         near = np.linalg.norm(centres - centre, axis=1) < size / zoom + boxes[:, 2:].max(1, initial=0)
         animals = (rle.decode(one.mask, label=one.label) for one, wanted in zip(single, near) if wanted)
-        seen = ((_mask(one, linear, offset, size), self.classes[one.label]) for one in animals)
+        seen = ((_mask(one, linear, offset, size), self.classes[one.label] or 0) for one in animals)
         return image, [(mask, label) for mask, label in seen if mask.sum() >= MIN_AREA]
+
+    def _is_target(self, entry: Annotation) -> bool:
+        return not entry.crowd and self.classes[entry.label] is not None
 
     def _reduced(self, index: int) -> Image:
         if (pixels := self.kept.get(index)) is None:
-            pixels = resize(self.photos[index].read(), min(1, self.tiling.scale * self.zooms[1]))
+            photo = self.photos[index]
+            others = [rle.decode(one.mask) for one in photo.truth.annotations if not self._is_target(one)]
+            pixels = resize(erase(photo.read(), others), min(1, self.tiling.scale * self.zooms[1]))
             if (len(self.kept) + 1) * pixels.size <= 3 * KEPT_PIXELS:
                 self.kept[index] = pixels
         return pixels

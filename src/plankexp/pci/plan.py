@@ -37,6 +37,9 @@ class Plan(NamedTuple):
     runs: Tensor  # (R, 5), by slot: PCI, row, first column, length and slot of the pixels that sprites reach
     slot_pixels: list[int]  # in each slot's runs; known on the host, so that a GPU is never waited for
 
+    def on(self, device: torch.device | str) -> "Plan":
+        return self._make(part.to(device) if isinstance(part, Tensor) else part for part in self)
+
 
 class Cast(NamedTuple):
     """Which sprites are what."""

@@ -65,7 +65,7 @@ def is_finished(folder: Path, config: Mapping[str, Any]) -> bool:
     changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
     # A run that failed before its first checkpoint left nothing worth keeping.
     if changed and (
-        (folder / METRICS).exists() or (folder / MODEL).exists() or any(folder.glob("checkpoints/*"))
+        (folder / METRICS).exists() or (folder / MODEL).exists() or any(folder.glob("checkpoints/[!.]*"))
     ):
         if "data.fingerprint" in changed:
             raise InputError(f"{folder} holds a run with other data; choose another out")
@@ -94,10 +94,10 @@ def recorded_config(folder: Path) -> dict[str, Any] | None:
 @contextmanager
 def claimed(folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
     """Hold `folder` for this job alone, and record its settings there."""
-    with exclusive(folder):
+    with exclusive(folder, OUTPUTS):
         if is_finished(folder, config):
             raise InputError(f"another job has just finished in {folder}")
-        if not any(folder.glob("checkpoints/*")):
+        if not any(folder.glob("checkpoints/[!.]*")):
             (folder / HISTORY).unlink(missing_ok=True)
         write_text(folder / CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
         yield

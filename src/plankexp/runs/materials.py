@@ -74,9 +74,13 @@ class Materials:
     def photo_batches(self) -> PhotoBatches:
         """An animal of a taxon that no individual has takes the first class."""
         pci, labels = self.settings.pci, {name: label for label, name in enumerate(self.classes)}
-        if not any(photo.truth.annotations for photo in self.dataset.training):
-            raise InputError("pci.photos needs annotated photos, such as those of a train.json")
-        classes = [labels.get(taxon.label(pci.rank), 0) for taxon in self.dataset.training_taxa]
+        data, groups = self.dataset, self.settings.data.groups
+        if not data.validation or not any(photo.truth.annotations for photo in data.training):
+            raise InputError("pci.photos needs annotated photos to train on, and others to validate on")
+        classes = [
+            labels.get(taxon.label(pci.rank), 0) if taxon.is_in(groups) else None
+            for taxon in data.training_taxa
+        ]
         varied = not self.settings.data.annotated_crops
         return PhotoBatches(self.dataset.training, classes, pci.lsj, self.tiling, self.settings.seed, varied)
 
@@ -100,7 +104,7 @@ class Materials:
         """Those of known classes only. Reduced or rationed individuals have none that stand for them."""
         pci, labels = self.settings.pci, {name: label for label, name in enumerate(self.classes)}
         groups = []
-        for group in [] if pci.longest or not pci.groups else self.dataset.touching:
+        for group in [] if pci.longest or pci.per_class or not pci.groups else self.dataset.touching:
             names = [taxon.label(pci.rank) for taxon in group.taxa]
             if labels.keys() >= set(names) and all(
                 one.is_in(self.settings.data.groups) for one in group.taxa

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from lightning import LightningModule
 from lightning.pytorch.callbacks import Timer
-from timm.optim import Muon
 from torch import Tensor, nn
 
 from plankexp.data.images import Image
 from plankexp.settings import OptimSettings
+from plankexp.tasks.muon import Muon
 
 STEP_DROPS = (8 / 9, 26 / 27)  # Mask2Former's, as shares of the run
 LAST_STRETCH = 0.3  # share of a time limit over which the rate is brought to 0
@@ -50,27 +50,22 @@ class Task(LightningModule):
                 "params": parameters,
                 "lr": self.optim.lr * (self.optim.backbone_lr_scale if in_backbone else 1),
                 "weight_decay": self.optim.weight_decay * decays,
-                "use_fallback": in_backbone or not decays,  # for Muon: these take AdamW's steps
+                "orthogonal": decays and not in_backbone,  # if the algorithm is Muon
             }
             for (in_backbone, decays), parameters in groups.items()
         ]
 
+    def optimizer(self, fused: bool) -> torch.optim.Optimizer:
+        if self.optim.algorithm == "sgd":
+            return torch.optim.SGD(self.parameter_groups(), momentum=self.optim.betas[0], fused=fused)
+        kind = Muon if self.optim.algorithm == "muon" else torch.optim.AdamW
+        return kind(self.parameter_groups(), betas=self.optim.betas, fused=fused)
+
     def configure_optimizers(self) -> Any:
         # A fused optimiser undoes float16's loss scaling itself, too late for clipping.
-        fused = self.trainer.precision != "16-mixed" and self.device.type in ("cpu", "cuda")
-        optimizer: torch.optim.Optimizer
-        if self.optim.algorithm == "sgd":
-            optimizer = torch.optim.SGD(self.parameter_groups(), momentum=self.optim.betas[0], fused=fused)
-        elif self.optim.algorithm == "muon":
-            optimizer = Muon(
-                self.parameter_groups(),
-                momentum=self.optim.betas[0],
-                nesterov=True,
-                betas=self.optim.betas,
-                normalize_spatial=False,
-            )
-        else:
-            optimizer = torch.optim.AdamW(self.parameter_groups(), betas=self.optim.betas, fused=fused)
+        optimizer = self.optimizer(
+            self.trainer.precision != "16-mixed" and self.device.type in ("cpu", "cuda")
+        )
         # A lambda, because the scheduler would put a bound method's attributes in checkpoints.
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self._rate_factor(step))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
