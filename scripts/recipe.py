@@ -2,7 +2,7 @@
 
     python scripts/recipe.py DATASET OUT [ROW ...]
 
-A dataset without val.json has 11 photos held out of train.json, more than a run would. Test sets are not read.
+Without val.json, 11 photos are held out of train.json, more than a run would. Test sets are not read.
 """
 
 import argparse

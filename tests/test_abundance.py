@@ -85,3 +85,28 @@ def test_the_spectrum_counts_octaves_of_volume():
     spectrum = size_spectrum(size_classes([8.1, 9, 16.5]))
     assert [count for _, _, count in spectrum] == [2, 0, 0, 1]
     assert (spectrum[0][0], (spectrum[0][1] / spectrum[0][0]) ** 3) == pytest.approx((8, 2))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a;1,250.75",
+        "a;1.250,75",
+        "a;1'250.75",
+        "a;1 250,75",
+        "a;1250.75 L",
+        ";(l)\na\0;1250.75",
+        "a;\uff11\uff12\uff15\uff10\uff0e75",
+    ],
+)
+def test_a_volume_as_people_write_it(tmp_path, rows):
+    (tmp_path / "s.csv").write_text(f"image;volume_l\n{rows}\n", "utf-8")
+    assert (
+        read_samples(tmp_path / "s.csv", {"a.png": tmp_path / "a.png"}).of_image["a.png"].examined == 1250.75
+    )
+
+
+def test_a_volume_in_another_unit_than_its_columns_is_refused(tmp_path):
+    (tmp_path / "s.csv").write_text("image;volume_l\na;250 ml\n")
+    with pytest.raises(InputError, match="not 250 ml"):
+        read_samples(tmp_path / "s.csv", {"a.png": tmp_path / "a.png"})

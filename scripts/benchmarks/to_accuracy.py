@@ -15,7 +15,7 @@ from plankexp.download.datasets import download
 from plankexp.runs.job import run_job
 from plankexp.train import compose
 
-BUDGET = 150  # seconds of training
+BUDGET = 120  # seconds of training
 BASELINES = ("unet", "maskrcnn", "mask2former_r50")
 STEPS = (25, 40, 60, 90, 135, 200, 300, 450, 700, 1000)  # each is a run of its own, with a whole schedule
 

@@ -106,8 +106,11 @@ def digest(value: Any) -> str:
 
 
 def digest_file(path: Path | str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    hashed = hashlib.sha256()
+    with Path(path).open("rb", buffering=0) as file:
+        while chunk := file.read(2**20):  # hashlib.file_digest clears a buffer far larger than a crop
+            hashed.update(chunk)
+    return hashed.hexdigest()
 
 
 def digest_source(source: str | None) -> str | None:

@@ -21,6 +21,7 @@ from plankexp.errors import InputError
 from plankexp.files import digest, digest_file
 from plankexp.instances import Mask
 from plankexp.progress import track
+from plankexp.threads import in_threads
 
 MAX_EXAMPLES = 300
 MIN_TRUSTED = 3  # with fewer, the classical cuts stay as they are
@@ -61,17 +62,22 @@ def cut_individuals(
     held = taking_turns(list_images(ledger.root / INDIVIDUALS), lambda one: str(one.parent))
     earlier = ledger.begin(INDIVIDUALS, held[:MAX_EXAMPLES]) if first else []
     refiner = _train(first, usual, earlier, steps) if qualities else None
-    for source, key in track([one for one in pending.items() if not ledger.has_saved(one[1])], "Cutting"):
+
+    def cut(source: Source) -> tuple[Image, str] | InputError:
         try:
             rough = first.pop(source, None) or _rough(source, camera)
         except InputError as error:
-            failures.append(str(error))
-            continue
+            return error
         mask, doubt = _finish(rough, refiner, usual)
-        doubt = source.reason_to_doubt or doubt
-        kind = DOUBTFUL if doubt else DISTRACTORS if source.is_distractor else INDIVIDUALS
-        cut = np.dstack([rough.pixels, mask * np.uint8(255)])
-        ledger.save(key, kind, source.folder / source.path.stem, cut, doubt)
+        return np.dstack([rough.pixels, mask * np.uint8(255)]), source.reason_to_doubt or doubt
+
+    unsaved = [source for source, key in pending.items() if not ledger.has_saved(key)]
+    for source, result in zip(track(unsaved, "Cutting"), in_threads(cut, unsaved)):
+        if isinstance(result, InputError):
+            failures.append(str(result))
+        else:
+            kind = DOUBTFUL if result[1] else DISTRACTORS if source.is_distractor else INDIVIDUALS
+            ledger.save(pending[source], kind, source.folder / source.path.stem, *result)
     ledger.finish(INDIVIDUALS)
     return failures
 

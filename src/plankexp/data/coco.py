@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from plankexp.data import rle
+from plankexp.data.table import tidy
 from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
 from plankexp.files import read_small, write_json
@@ -143,7 +144,10 @@ def _is_crowd(entry: dict[str, Any]) -> bool:
 
 
 def _annotate(path: Path, images: dict[Any, CocoImage], content: dict[str, Any], boxes: bool) -> CocoFile:
-    categories = [{"name": str(entry["id"]), **entry} for entry in content.get("categories", [])]
+    categories = [
+        {**entry, "name": tidy(str(entry.get("name") or "")) or str(entry["id"])}
+        for entry in content.get("categories", [])
+    ]
     labels = {str(entry["id"]): label for label, entry in enumerate(categories)}
     if len(content["annotations"]) > MAX_OBJECTS:
         raise InputError(f"{path} has more than {MAX_OBJECTS:,} objects; split it")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -25,6 +26,7 @@ from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
 from plankexp.instances import Instance, Mask, grow, slices
 from plankexp.progress import track
+from plankexp.threads import in_threads
 
 MASK_ENDING = ".mask.png"
 MAX_PASTED_PIXELS = 2**26  # some thousands of animals, and 3 GB while PCIs are set up
@@ -66,12 +68,18 @@ def read_crops(
 ) -> CropFolder:
     """The crops in any of `groups`, or all. Each is decoded now, so that a damaged one is named early."""
     masks = crops_and_masks(folder)
-    listed = (Crop(path, _taxon(path.relative_to(folder), table), camera) for path in masks)
+    by_folder = cache(lambda parent: Taxon.from_folders(parent.relative_to(folder).parts))
+    taxa = (
+        (listed_taxon(path.relative_to(folder), table) if table else None) or by_folder(path.parent)
+        for path in masks
+    )
+    listed = (Crop(path, taxon, camera) for path, taxon in zip(masks, taxa))
     wanted = {path: crop for path, crop in zip(masks, listed) if crop.taxon.is_in(groups)}
     individuals: dict[Path, Individual] = {}
     room = MAX_PASTED_PIXELS
-    for path in track(taking_turns(list(wanted), lambda path: wanted[path].taxon.name), "Reading crops"):
-        pixels, mask = read_masked(path, masks[path], camera)
+    order = taking_turns(list(wanted), lambda path: wanted[path].taxon.name)
+    decoded = in_threads(lambda path: read_masked(path, masks[path], camera), order)
+    for path, (pixels, mask) in zip(track(order, "Reading crops"), decoded):
         if mask is not None:
             check_mask(masks[path] or path, mask, pixels.shape)
             if room > 0:
@@ -133,7 +141,3 @@ def check_mask(path: Path, mask: Mask, shape: tuple[int, ...]) -> None:
 def listed_taxon(relative: Path, table: Mapping[str, Taxon]) -> Taxon | None:
     keys = (relative.as_posix(), relative.name, relative.stem, *reversed(relative.parent.parts))
     return next((table[key] for key in map(folded, keys) if key in table), None)
-
-
-def _taxon(relative: Path, table: Mapping[str, Taxon]) -> Taxon:
-    return listed_taxon(relative, table) or Taxon.from_folders(relative.parent.parts)

@@ -1,5 +1,6 @@
 """The one image reader. Whatever the file holds, the rest of the package sees 8-bit RGB."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,20 +23,8 @@ from plankexp.instances import Mask
 
 Image = NDArray[Any]  # (height, width, 3) uint8 RGB unless said otherwise
 
-SUFFIXES = {
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".webp",
-    ".jfif",
-    ".jpe",
-    ".btf",
-    ".pgm",
-    ".ppm",
-}
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".btf", ".bmp", ".webp", ".pgm")
+HIDDEN = (".", "__MACOSX")
 MAX_PIXELS = 2**30  # OpenCV's limit too
 CAMERA_FILES = 64  # looked at to learn the bit depth
 
@@ -45,13 +34,14 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 def list_images(folder: Path) -> list[Path]:
     """Image files at any depth, in a fixed order, without hidden files and folders."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(HIDDEN)]
+        base = Path(parent)
+        found += [
+            base / name for name in names if name.lower().endswith(SUFFIXES) and not name.startswith(HIDDEN)
+        ]
+    return sorted(found, key=lambda path: path.parts)
 
 
 def read_image(path: Path, camera: Camera | None = None) -> Image:

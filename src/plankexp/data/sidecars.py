@@ -16,7 +16,7 @@ from plankexp.data import rle
 from plankexp.data.coco import Annotation, CocoFile, CocoImage
 from plankexp.data.cutouts import dilate, thickness
 from plankexp.data.images import list_images, read_labels, read_raw
-from plankexp.data.table import folded
+from plankexp.data.table import folded, tidy
 from plankexp.data.taxonomy import UNNAMED
 from plankexp.errors import InputError
 from plankexp.files import read_small
@@ -111,11 +111,11 @@ def _check_size(stated: Sequence[int], size: Size) -> None:
 
 def _labelme(content: dict[str, Any], size: Size) -> Iterator[Outline]:
     """Shapes with one label and group id are parts of one animal."""
-    _check_size((content.get("imageHeight") or size[0], content.get("imageWidth") or size[1]), size)
+    _check_size((int(content.get("imageHeight") or size[0]), int(content.get("imageWidth") or size[1])), size)
     animals: dict[tuple[Any, ...], list[rle.Rle]] = {}
     for position, shape in enumerate(content["shapes"]):
         group = shape.get("group_id")
-        key = (str(shape["label"]), group, position if group is None else None)
+        key = (tidy(str(shape["label"] or "")) or UNNAMED, group, position if group is None else None)
         animals.setdefault(key, []).append(_labelme_shape(shape, size))
     return ((key[0], rle.union(parts)) for key, parts in animals.items())
 

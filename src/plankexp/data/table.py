@@ -25,6 +25,10 @@ def folded(name: str) -> str:
     return normalize("NFC", name.casefold())
 
 
+def tidy(text: str) -> str:
+    return " ".join(text.replace("\0", "").split())
+
+
 def column_name(cell: str) -> str:
     """`Volume (m³)` is volume_m3, and `µm/px` is um_per_px."""
     spelt = cell.casefold().translate({ord("μ"): "u", ord("³"): "3", ord("/"): " per ", ord("%"): " percent"})
@@ -75,7 +79,7 @@ def _rows(
         for cells in reader:
             where, cells = (
                 f"{path}, line {start + reader.line_num}",
-                [" ".join(cell.split()) for cell in cells],
+                list(map(tidy, cells)),
             )
             del cells[:numbered]
             if any(cells[len(header) :]):
@@ -83,13 +87,24 @@ def _rows(
                 if faults is None:
                     raise InputError(fault)
                 faults.append(fault)
-            elif any(cells) and list(map(column_name, cells[:2])) != header[:2]:
+            elif (
+                any(cells)
+                and list(map(column_name, cells[:2])) != header[:2]
+                and not _is_units(cells, header, rows)
+            ):
                 rows.append(Row(where, dict(zip(header, cells))))
     except csv.Error as error:
         raise InputError(f"{path}, line {start + reader.line_num}: {error}") from error
     if not rows:
         raise InputError(f"{path} has no rows below its header")
     return rows
+
+
+def _is_units(cells: Sequence[str], header: Sequence[str], before: Sequence[Row]) -> bool:
+    """A row below the header that repeats a unit from a column's name, and has no digit to lose."""
+    spelt = [column_name(cell) for cell in cells]
+    repeats = any(unit and name.endswith(f"_{unit}") for unit, name in zip(spelt, header))
+    return not before and repeats and not any(cell[:1].isdigit() for cell in spelt)
 
 
 def _has_row_numbers(columns: int, lines: Sequence[str], delimiter: str) -> bool:
@@ -106,7 +121,11 @@ def positive_numbers(rows: Sequence[Row], columns: Sequence[str]) -> list[dict[s
     `1,250` is a thousand times larger in some countries than in others. Other cells must then settle it.
     """
     texts = [
-        {name: text for name in columns if (text := row.cells.get(name, "")) not in ("", "NA", "NaN")}
+        {
+            name: _bare(text, name)
+            for name in columns
+            if (text := row.cells.get(name, "")) not in ("", "NA", "NaN")
+        }
         for row in rows
     ]
     grouped = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
@@ -122,6 +141,17 @@ def positive_numbers(rows: Sequence[Row], columns: Sequence[str]) -> list[dict[s
                 )
         numbers.append({name: _positive(text, f"{row.where}: {name}") for name, text in cells.items()})
     return numbers
+
+
+def _bare(text: str, column: str) -> str:
+    """Without the column's own unit, and without thousands marks that a decimal mark shows to be such."""
+    text = normalize("NFKC", text)  # full-width digits
+    if (match := re.fullmatch(r"([\d.,' ]*\d) ?([^\W\d]\S*)", text)) and column.endswith(
+        f"_{column_name(match[2])}"
+    ):
+        text = match[1]
+    match = re.fullmatch(r"[1-9]\d{0,2}([.,'\u2019])\d{3}(\1\d{3})*(?!\1)[.,]\d+", text)
+    return text.replace(match[1], "") if match else text
 
 
 def _positive(text: str, where: str) -> float:

@@ -53,9 +53,11 @@ class Taxon:
 
     def is_in(self, groups: Sequence[str]) -> bool:
         """Whether one of `groups` is its name at some rank. No groups means all."""
+        if not groups:
+            return True
         names = {name.casefold() for name in (self.name, *self.lineage.values(), *self.path.split(">"))}
         wanted = {group.casefold() for group in groups}
-        return not groups or bool(names & (wanted | {frepj.GROUPS.get(group) for group in wanted}))
+        return bool(names & (wanted | {frepj.GROUPS.get(group) for group in wanted}))
 
     def label(self, rank: str) -> str:
         """The name at `rank`; for an animal not identified that far, the nearest name above it."""
@@ -79,6 +81,8 @@ def read_taxonomy(path: Path) -> dict[str, Taxon]:
     for where, row in read_table(path, lambda names: "name" in names and bool(names & described), needs):
         if not (name := row.get("name")):
             raise InputError(f"{where}: its name is empty")
+        if not any(row.get(column) for column in described):  # a note, or a row yet to be filled in
+            continue
         taxon = Taxon.of(row.get("taxon") or name, row)
         if table.setdefault(folded(name), taxon).lineage != taxon.lineage:
             raise InputError(f"{where}: {name} is listed twice, with different lineages")

@@ -14,7 +14,7 @@ from plankexp.data.images import Image, resize
 from plankexp.data.scans import Scan
 from plankexp.errors import InputError
 from plankexp.inference.merging import Piece, merge_pieces
-from plankexp.instances import Box, Instance, Instances, Mask, grow
+from plankexp.instances import Box, Instance, Instances, Mask, grow, slices
 from plankexp.models.segmenter import Detections, Segmenter
 from plankexp.models.store import ModelCard, load_model
 from plankexp.progress import console, track
@@ -84,7 +84,7 @@ class Predictor:
         views = [_network_view(scan.read(tile), tiling) for tile in tiles]
         for tile, found in zip(tiles, self._detect(views)):
             pieces = list(_pieces(found, tile, tiling))
-            if not (found.saturated and _is_crowd(found, pieces)):
+            if not (found.saturated and _is_crowd(len(found.scores), pieces, tile)):
                 yield tile, pieces
             elif max(tile[2] - tile[0], tile[3] - tile[1]) > SMALLEST_PART * tiling.tile:
                 yield from self._search(scan, _quarters(tile), tiling)
@@ -107,10 +107,12 @@ def _network_view(part: Image, tiling: Tiling) -> Image:
     return resize(part, tiling.scale)
 
 
-def _is_crowd(found: Detections, pieces: Sequence[Piece]) -> bool:
+def _is_crowd(found: int, pieces: Sequence[Piece], tile: Box) -> bool:
     """An untrained model fills its limit too, but with masks that lie on each other or in the padding."""
-    masks = found.logits > 0
-    return len(pieces) >= 0.9 * len(masks) and bool(masks.sum() < 1.5 * masks.any(0).sum())
+    covered = np.zeros((tile[3] - tile[1], tile[2] - tile[0]), bool)
+    for piece in pieces:
+        covered[slices(piece.seen.box, tile)] |= piece.seen.mask
+    return len(pieces) >= 0.9 * found and sum(piece.seen.area for piece in pieces) < 1.5 * int(covered.sum())
 
 
 def _quarters(tile: Box) -> list[Box]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.utils._pytree import tree_map_only
 from torchvision.models.detection import MaskRCNN, MaskRCNN_ResNet50_FPN_Weights
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
@@ -68,15 +69,21 @@ class MaskRcnn(Segmenter):
         }
 
     def detect(self, images: Tensor) -> list[Detections]:
-        detections = []
-        for found in self.model(list(images)):
+        """Each mask stays in its box: torchvision's own last step would paste it on a whole tile."""
+        model, detections = self.model, []
+        prepared, _ = model.transform(list(images))
+        features = model.backbone(prepared.tensors.contiguous(memory_format=torch.channels_last))
+        for found in model.roi_heads(features, model.rpn(prepared, features)[0], prepared.image_sizes)[0]:
             scores = found["scores"].float()
             kept = nms(found["boxes"].float(), scores, SAME_BOX_ABOVE)
             saturated = int((scores > 0.5).sum()) >= 0.9 * self.limit
-            logits = found["masks"][kept, 0].float() - 0.5
+            logits = F.pad(found["masks"][kept, 0].float(), (1, 1, 1, 1)) - 0.5
+            low, high = found["boxes"][kept].float().split(2, dim=1)
+            half_sides = (high - low) / 2 * logits.shape[2] / (logits.shape[2] - 2)
+            windows = torch.cat([half_sides.diag_embed(), (low + high)[..., None] / 2], dim=2)
             # Its score is the probability of its class.
             labels, scores = found["labels"][kept] - 1, scores[kept]
-            detections.append(Detections(logits, scores, labels, scores, saturated))
+            detections.append(Detections(logits, scores, labels, scores, saturated, windows))
         return detections
 
 

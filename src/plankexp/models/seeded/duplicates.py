@@ -9,6 +9,7 @@ from plankexp.models.seeded.windows import into_windows, move, sides
 
 SAME_ABOVE = 0.4  # IoU at which two masks are one animal
 VOTE_ABOVE = 0.6  # IoU at which a duplicate is close enough to refine the outline
+ALIKE_ABOVE, NEARBY = 0.8, 24  # IoU, and pixels between seeds
 NEAR = 0.6  # of a window's half sides; a duplicate's centre lies within this
 COMPARED = (16, 32)  # samples on which two masks are compared
 LOGIT_LIMIT = 8  # on one mask's say in a vote
@@ -18,16 +19,29 @@ def merge_duplicates(logits: Tensor, windows: Tensor, scores: Tensor) -> tuple[T
     """Of N masks whose scores descend: which M are kept, their logits, and the votes (M, N) behind each."""
     logits = logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
     iou = _overlaps(logits, windows)
-    same, alive = (iou > SAME_ABOVE).cpu().numpy(), (logits.amax((1, 2)) > 0).cpu().numpy()
-    for index in range(len(alive)):
-        if alive[index]:
-            alive[index + 1 :] &= ~same[index, index + 1 :]
-    kept = torch.from_numpy(np.flatnonzero(alive)).to(logits.device)
+    kept = _survivors(iou > SAME_ABOVE, logits.amax((1, 2)) > 0)
     votes = F.normalize((iou[kept] > VOTE_ABOVE) * scores, p=1, dim=1)
     winner, voter = votes.nonzero().T
     seen = move(logits[voter], windows[voter], windows[kept[winner]], logits.shape[1:], -LOGIT_LIMIT)
     ballots = F.one_hot(winner, max(len(kept), 1)).T[: len(kept)] * votes[winner, voter]
     return kept, (ballots @ seen.flatten(1)).unflatten(1, logits.shape[1:]), votes
+
+
+def distinct(logits: Tensor, windows: Tensor, seeds: Tensor) -> Tensor:
+    """Of N masks, best first, those worth another look: not the same as a better one from a seed nearby.
+
+    A far seed may yet find that its mask is two cells of a chain.
+    """
+    near = torch.cdist(seeds, seeds, compute_mode="donot_use_mm_for_euclid_dist") < NEARBY
+    return _survivors((_overlaps(logits, windows) > ALIKE_ABOVE) & near, torch.ones_like(near[0]))
+
+
+def _survivors(same: Tensor, candidates: Tensor) -> Tensor:
+    pairs, alive = same.cpu().numpy(), candidates.cpu().numpy()
+    for index in range(len(alive)):
+        if alive[index]:
+            alive[index + 1 :] &= ~pairs[index, index + 1 :]
+    return torch.from_numpy(np.flatnonzero(alive)).to(same.device)
 
 
 def _overlaps(logits: Tensor, windows: Tensor) -> Tensor:

@@ -6,10 +6,10 @@ from torch.nn import functional as F
 
 from plankexp.models.backbone import Backbone
 from plankexp.models.layers import dice_loss, full_precision
-from plankexp.models.seeded.duplicates import merge_duplicates
+from plankexp.models.seeded.duplicates import distinct, merge_duplicates
 from plankexp.models.seeded.outliner import LOGIT_LIMIT, WINDOW, Outliner, on_tile
 from plankexp.models.seeded.pixels import Features, PixelDecoder
-from plankexp.models.seeded.queries import Decoded, QueryDecoder
+from plankexp.models.seeded.queries import QueryDecoder
 from plankexp.models.seeded.windows import fit_windows, move, sides, whole_tile, window_points
 from plankexp.models.segmenter import MIN_SCORE, Detections, Segmenter
 from plankexp.settings import SeededSettings
@@ -71,8 +71,7 @@ class Seeded(Segmenter):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """From masks (B, Q, h, w) that fill `frames`: better ones, their windows, and logits of their IoU."""
         assert self.outliner
-        columns = features.seeds.shape[3]
-        seeds = torch.stack([cells % columns, cells // columns], dim=-1) * 4 + 2.0
+        seeds = _points(cells, features)
         with full_precision(images):
             windows = fit_windows(masks, frames, seeds)
             first = move(masks, frames, windows, WINDOW, -LOGIT_LIMIT).clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
@@ -119,12 +118,25 @@ class Seeded(Segmenter):
         return Detections(merged, scores[kept], labels, confidences, windows=windows[order[kept]])
 
     def _decode(self, image: Tensor, features: Features, cells: Tensor) -> tuple[Tensor, ...]:
-        decoded: Decoded = self.queries(features, cells)
-        logits, quality = decoded.masks, decoded.quality
-        windows = whole_tile(image.shape[-1], image.device).expand(*cells.shape, 2, 3)
+        decoded = self.queries(features, cells)
+        dense, queries, classes, quality = decoded.masks, decoded.queries, decoded.classes, decoded.quality
+        logits, windows = dense, whole_tile(image.shape[-1], image.device).expand(*cells.shape, 2, 3)
         for _ in range(self.looks if self.outliner else 0):
-            logits, windows, quality = self._look(image, features, cells, decoded.queries, logits, windows)
-        return decoded.masks, logits, windows, quality, decoded.classes
+            order = quality[0].argsort(descending=True, stable=True)
+            with full_precision(image):
+                kept = order[
+                    distinct(logits[0, order], windows[0, order], _points(cells[0, order], features))
+                ]
+            parts = (cells, dense, queries, classes, logits, windows)
+            cells, dense, queries, classes, logits, windows = (part[:, kept] for part in parts)
+            logits, windows, quality = self._look(image, features, cells, queries, logits, windows)
+        return dense, logits, windows, quality, classes
+
+
+def _points(cells: Tensor, features: Features) -> Tensor:
+    """The x, y of seeds, in the tile's pixels."""
+    columns = features.seeds.shape[3]
+    return torch.stack([cells % columns, cells // columns], dim=-1) * 4 + 2.0
 
 
 def _with_detail(logits: Tensor, windows: Tensor, dense: Tensor) -> Tensor:

@@ -1,0 +1,26 @@
+"""Work on many files at once. Decoders, hashes and OpenCV all let go of Python's lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+THREADS = min(8, os.cpu_count() or 1)
+CHUNK = 16  # items; handing over a small file takes as long as reading it
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, in order. It runs only a little ahead, so memory does not grow with the items."""
+    remaining, started = iter(items), deque[Future[list[Result]]]()
+    with ThreadPoolExecutor(THREADS) as pool:
+        while chunk := list(islice(remaining, CHUNK)):
+            started.append(pool.submit(list, map(work, chunk)))
+            if len(started) > THREADS:
+                yield from started.popleft().result()
+        for future in started:
+            yield from future.result()
