@@ -247,9 +247,8 @@ def test_the_blur_is_a_gaussian():
     blurred, sharp = (painter(background=noise, blur=blur) for blur in (True, False))
     plan = blurred.planner.batch(range(3))
     for found, water, sigma in zip(blurred._water(plan), sharp._water(plan), plan.blur.tolist()):
-        assert np.allclose(
-            found, gaussian_filter(water, sigma, mode="mirror", radius=5, axes=(1, 2)), atol=1e-4
-        )
+        expected = gaussian_filter(water, sigma, radius=5, axes=(1, 2))
+        assert np.allclose(found[:, 5:-5, 5:-5], expected[:, 5:-5, 5:-5], atol=1e-4)
 
 
 def needle():

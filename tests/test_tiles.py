@@ -5,9 +5,11 @@ import weakref
 
 import numpy as np
 import pytest
+import torch
 from conftest import DarkBlobs, dense, random_animals, stroke
 
 from plankexp.data.coco import CocoImage
+from plankexp.data.images import read_image
 from plankexp.evaluation.scores import score
 from plankexp.inference import merging
 from plankexp.inference.merging import Piece, merge_pieces
@@ -141,3 +143,13 @@ def test_four_times_the_scan_takes_four_times_the_comparisons_and_no_more_tensor
         most.append(0)
         assert len(predictor(np.tile(cell, (repeats, repeats, 1)))) == repeats**2
     assert len(calls[1]) < 5 * len(calls[0]) and most[1] == most[0] <= 16
+
+
+def test_no_result_depends_on_the_number_of_cores(stored):
+    predictor, before, found = Predictor.load(stored / "2/run/model.safetensors"), torch.get_num_threads(), []
+    scan = np.tile(read_image(stored / "2/lake/images/test.png"), (4, 4, 1))
+    for cores in (3, before):
+        torch.set_num_threads(cores)
+        found.append(CocoImage.of("", predictor(scan)))
+        assert torch.get_num_threads() == cores
+    assert found[0] == found[1] and len(found[0].annotations) == 64

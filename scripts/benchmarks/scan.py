@@ -83,11 +83,12 @@ def with_ours(model: Path, image: Path, truth: Path, out: Path) -> Case:
         inside.append(time.perf_counter() - start)
         return found
 
+    threads = torch.get_num_threads() if hardware.best_device().type == "cpu" else 1
     with patch.object(Predictor, "_detect", timed):
         taken = seconds(lambda: predict(model, [image], out))
     return {
         "seconds": taken,
-        "outside_network": 1 - sum(inside) / taken,
+        "outside_network": 1 - sum(inside) / threads / taken,
         **_accuracy(truth, out / "instances.json"),
     }
 

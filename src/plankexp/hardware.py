@@ -1,5 +1,7 @@
 """What this machine is good at."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -20,3 +22,14 @@ def autocast(device: torch.device) -> torch.autocast:
     precision = best_precision(device.type)
     dtype = torch.float16 if precision == "16-mixed" else torch.bfloat16
     return torch.autocast(device.type, dtype, enabled=precision != "32-true")
+
+
+@contextmanager
+def core_each() -> Iterator[int]:
+    """Yields how many threads to start. Small networks gain more from that than from sharing each step."""
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield cores
+    finally:
+        torch.set_num_threads(cores)

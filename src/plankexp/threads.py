@@ -1,4 +1,4 @@
-"""Work on many files at once. Decoders, hashes and OpenCV all let go of Python's lock."""
+"""Work on many files or tiles at once. Decoders, OpenCV and PyTorch all let go of Python's lock."""
 
 import os
 from collections import deque
@@ -14,13 +14,15 @@ THREADS = min(8, os.cpu_count() or 1)
 CHUNK = 16  # items; handing over a small file takes as long as reading it
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS, chunk: int = CHUNK
+) -> Iterator[Result]:
     """Like `map`, in order. It runs only a little ahead, so memory does not grow with the items."""
     remaining, started = iter(items), deque[Future[list[Result]]]()
-    with ThreadPoolExecutor(THREADS) as pool:
-        while chunk := list(islice(remaining, CHUNK)):
-            started.append(pool.submit(list, map(work, chunk)))
-            if len(started) > THREADS:
+    with ThreadPoolExecutor(threads) as pool:
+        while some := list(islice(remaining, chunk)):
+            started.append(pool.submit(list, map(work, some)))
+            if len(started) > threads:
                 yield from started.popleft().result()
         for future in started:
             yield from future.result()

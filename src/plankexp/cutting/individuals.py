@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plankexp import hardware
 from plankexp.cutting.classical import border_contact, classical_cut, framing
 from plankexp.cutting.ink import without_ink
 from plankexp.cutting.ledger import DISTRACTORS, DOUBTFUL, INDIVIDUALS, Ledger
@@ -72,12 +73,13 @@ def cut_individuals(
         return np.dstack([rough.pixels, mask * np.uint8(255)]), source.reason_to_doubt or doubt
 
     unsaved = [source for source, key in pending.items() if not ledger.has_saved(key)]
-    for source, result in zip(track(unsaved, "Cutting"), in_threads(cut, unsaved)):
-        if isinstance(result, InputError):
-            failures.append(str(result))
-        else:
-            kind = DOUBTFUL if result[1] else DISTRACTORS if source.is_distractor else INDIVIDUALS
-            ledger.save(pending[source], kind, source.folder / source.path.stem, *result)
+    with hardware.core_each() as threads:
+        for result, source in zip(in_threads(cut, unsaved, threads), track(unsaved, "Cutting"), strict=True):
+            if isinstance(result, InputError):
+                failures.append(str(result))
+            else:
+                kind = DOUBTFUL if result[1] else DISTRACTORS if source.is_distractor else INDIVIDUALS
+                ledger.save(pending[source], kind, source.folder / source.path.stem, *result)
     ledger.finish(INDIVIDUALS)
     return failures
 

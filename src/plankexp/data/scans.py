@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
 from pathlib import Path
+from threading import Lock
 
 import cv2
 import numpy as np
@@ -93,8 +94,10 @@ def _window_reader(page: TiffPage, path: Path, camera: Camera | None) -> Callabl
         segments = tiff.Segments(page)
         white = camera_white(segments.sample(), camera)
 
+    turn = Lock()  # threads share the file's position
+
     def read(box: Box) -> Image:
-        with reading(path):
+        with reading(path), turn:
             return scaled_to_rgb8(segments.read(box), white)
 
     return read

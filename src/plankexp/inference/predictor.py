@@ -1,6 +1,7 @@
 """From a photo of any size to its animals."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from math import ceil
 from pathlib import Path
 
@@ -18,9 +19,10 @@ from plankexp.instances import Box, Instance, Instances, Mask, grow, slices
 from plankexp.models.segmenter import Detections, Segmenter
 from plankexp.models.store import ModelCard, load_model
 from plankexp.progress import console, track
+from plankexp.threads import in_threads
 from plankexp.tiling import Tiling
 
-BATCH_PIXELS = {"cpu": 2**19, "cuda": 2**22}
+BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
 SPECK_BELOW = 0.05  # of a mask's largest part; a stray speck would stretch its box
 MAX_ZOOM = 10  # beyond this, a calibration is more likely in the wrong unit
 SMALLEST_PART = 0.08  # of a tile's side
@@ -60,24 +62,31 @@ class Predictor:
         """`min_score` defaults to the operating threshold. It only filters: outlines do not depend on it."""
         scan, tiling = image if isinstance(image, Scan) else Scan.of(image), self.tiling(um_per_px)
         tiles = tiling.windows(*scan.size)
-        batches = self._batches(tiles)
-        searched: dict[Box, list[Piece]] = {}
-        for batch in track(batches, "Segmenting tiles") if progress else batches:
-            searched.update(self._search(scan, batch, tiling))
+        searched = self._search_all(scan, tiles, tiling, progress)
         pieces = [piece for seen in searched.values() for piece in seen]
         animals = merge_pieces(pieces, list(searched), scan.size, margin=ceil(2 / tiling.scale))
         return animals.above(self.card.threshold if min_score is None else min_score)
 
     def boxes(self, scan: Scan, tiles: Sequence[Box], tiling: Tiling, min_score: float) -> NDArray[np.int64]:
         """(N, 4) boxes of what scores above `min_score` in each tile, unmerged."""
-        searched = (seen for batch in self._batches(tiles) for _, seen in self._search(scan, batch, tiling))
+        searched = self._search_all(scan, tiles, tiling).values()
         return Instances.of(
             scan.size, (one.seen for seen in searched for one in seen if one.seen.score > min_score)
         ).boxes
 
-    def _batches(self, tiles: Sequence[Box]) -> list[Sequence[Box]]:
-        step = max(1, BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"]) // self.card.tiling.size**2)
-        return [tiles[start : start + step] for start in range(0, len(tiles), step)]
+    def _search_all(
+        self, scan: Scan, tiles: Sequence[Box], tiling: Tiling, progress: bool = False
+    ) -> dict[Box, list[Piece]]:
+        step = max(1, BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"]) // tiling.size**2)
+        batches = [tiles[start : start + step] for start in range(0, len(tiles), step)]
+
+        def search(batch: Sequence[Box]) -> list[tuple[Box, list[Piece]]]:
+            return list(self._search(scan, batch, tiling))
+
+        with hardware.core_each() if self.device.type == "cpu" else nullcontext(1) as threads:
+            results = in_threads(search, batches, threads, chunk=1) if threads > 1 else map(search, batches)
+            shown = track(batches, "Segmenting tiles") if progress else batches
+            return {tile: pieces for found, _ in zip(results, shown, strict=True) for tile, pieces in found}
 
     def _search(self, scan: Scan, tiles: Sequence[Box], tiling: Tiling) -> Iterator[tuple[Box, list[Piece]]]:
         """A tile that fills a model's limit on objects is searched again in four overlapping parts."""

@@ -42,14 +42,14 @@ class Atlas(nn.Module):
         }.items():
             self.register_buffer(name, torch.from_numpy(values).float(), persistent=False)
 
-    def forward(self, index: Tensor, to_picture: Tensor, size: int) -> Tensor:
-        """Views (N, channels, size, size) of pictures `index` (N,), mirrored past their edges.
+    def forward(self, index: Tensor, to_picture: Tensor, size: int, margin: int = 0) -> Tensor:
+        """Views (N, channels, S, S) of pictures `index` (N,), mirrored past their edges; S has two margins.
 
         `to_picture` (N, 2, 3) maps a view's (x, y, 1) to the picture's, with (0, 0) at a top left corner.
         Here it may flip and zoom but not turn, so positions are worked out for one row and one column.
         """
         maps, origin, extent = self._levels(index, to_picture)
-        centres = torch.arange(size, device=index.device) + 0.5
+        centres = torch.arange(-margin, size + margin, device=index.device) + 0.5
         position = maps.diagonal(dim1=1, dim2=2)[..., None] * centres + maps[..., 2:]  # (N, 2, size)
         position = extent - (position.remainder(2 * extent) - extent).abs()
         x, y = self._on_grid(position, origin, extent, inset=0.5).unbind(1)

@@ -9,7 +9,6 @@ import torch
 from kornia.enhance import adjust_gamma
 from kornia.filters import get_gaussian_kernel1d
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from plankexp.data.cutouts import Group, Individual
 from plankexp.data.images import Image
@@ -104,33 +103,32 @@ class Painter(nn.Module):
         if self.settings.paste == "opaque":
             passed, added, place = 1 - alpha, colour, pci * plane + pixel
             top = slot.new_zeros(pcis * plane).scatter_reduce_(0, place, slot * shown, "amax")
-            shown &= top[place] == slot
+            shown &= top.take(place) == slot
         else:
-            contrast = colour * plan.strength.flatten()[view]
+            contrast = colour * plan.strength.take(view)
             passed, added = contrast.clamp(-1, 0) + 1, contrast.relu()
         places = 3 * plane * pci + pixel + plane * torch.arange(3, device=pci.device)[:, None]
         flat = images.view(-1)
         for at, factor, term in zip(*(part.split(plan.slot_pixels, 1) for part in (places, passed, added))):
-            flat[at] = torch.addcmul(term, flat[at], factor)
+            flat.scatter_(0, at.flatten(), torch.addcmul(term, flat.take(at), factor).flatten())
         areas = view.new_zeros(pcis * slots).index_add_(0, view, shown.long())
         masks = shown.new_zeros(pcis * slots * plane)
-        masks[view * plane + pixel] = shown & (areas >= MIN_AREA)[view]
+        masks.scatter_(0, view * plane + pixel, shown & (areas >= MIN_AREA).take(view))
         return masks.view(pcis, slots, self.size, self.size), areas.view(pcis, slots)
 
     def _water(self, plan: Plan) -> Tensor:
-        water = self.backgrounds(plan.background, plan.to_background, self.size).div_(255)
+        margin = self.blur_kernel // 2 * self.settings.blur
+        water = self.backgrounds(plan.background, plan.to_background, self.size, margin)
         if not self.settings.blur:
-            return water
-        taps = get_gaussian_kernel1d(self.blur_kernel, plan.blur.clamp(min=1e-2)[:, None])[
+            return water.div_(255)
+        taps = get_gaussian_kernel1d(self.blur_kernel, plan.blur.clamp(min=1e-2)[:, None]).T[
             ..., None, None, None
         ]
-        for axis in (2, 3):  # a depthwise convolution takes three times as long on a CPU
-            padded = F.pad(
-                water, [self.blur_kernel // 2 * (axis == side) for side in (3, 3, 2, 2)], "reflect"
-            )
-            water = torch.zeros_like(water)
-            for shift, tap in enumerate(taps.unbind(1)):
-                water.addcmul_(padded.narrow(axis, shift, self.size), tap)
+        for axis, weights in ((2, taps), (3, taps / 255)):  # a depthwise convolution is slower on a CPU
+            shifted = [water.narrow(axis, shift, self.size) for shift in range(self.blur_kernel)]
+            water = shifted[0] * weights[0]
+            for part, weight in zip(shifted[1:], weights[1:]):
+                water.addcmul_(part, weight)
         return water
 
     def _inside(self, canvas: Tensor) -> Tensor:
@@ -153,10 +151,10 @@ def _within_budget(backgrounds: Sequence[Image], pixels: float, side: int) -> Se
 
 def _pixels(plan: Plan) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The PCI, slot, column and row of every pixel in the plan's runs."""
-    pci, row, first, lengths, slot = plan.runs.T
+    pci, row, first, lengths, slot = plan.runs.T.contiguous()
     run = torch.repeat_interleave(lengths, output_size=sum(plan.slot_pixels))
-    column = torch.arange(len(run), device=run.device) + (first + lengths - lengths.cumsum(0))[run]
-    return pci[run], slot[run], column, row[run]
+    column = torch.arange(len(run), device=run.device) + (first + lengths - lengths.cumsum(0)).take(run)
+    return pci.take(run), slot.take(run), column, row.take(run)
 
 
 def _relight(images: Tensor, plan: Plan) -> Tensor:

@@ -41,7 +41,9 @@ def unit_points(shape: tuple[int, ...], device: torch.device) -> Tensor:
 
 def window_points(windows: Tensor, shape: tuple[int, ...]) -> Tensor:
     """(..., rows, columns, 2): the same in the tile's pixels."""
-    return (F.pad(unit_points(shape, windows.device), (0, 1), value=1) @ windows.mT).unflatten(-2, shape)
+    y, x = ((2 * torch.arange(count, device=windows.device) + 1) / count - 1 for count in shape)
+    along, across, centre = windows[..., None, :, :].unbind(-1)
+    return (along * x[:, None] + centre)[..., None, :, :] + (across * y[:, None])[..., None, :]
 
 
 def into_windows(windows: Tensor, points: Tensor) -> Tensor:
@@ -69,4 +71,4 @@ def move(logits: Tensor, frames: Tensor, windows: Tensor, shape: tuple[int, ...]
     grid = window_points(torch.cat([linear, offset], dim=-1), shape)
     masks = logits.reshape(-1, 1, *logits.shape[-2:])
     moved = F.grid_sample(masks, grid.reshape(-1, *shape, 2), padding_mode="border", align_corners=False)
-    return moved.view(grid.shape[:-1]).masked_fill_(grid.abs().amax(-1) > 1, outside)
+    return moved.view(grid.shape[:-1]).masked_fill_(torch.maximum(*grid.abs().unbind(-1)) > 1, outside)
