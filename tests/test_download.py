@@ -89,14 +89,19 @@ def test_a_broken_transfer_resumes_and_a_finished_one_is_left_alone(frepj, tmp_p
     download("frepj", tmp_path, frepj.address)
     assert frepj.asked == [None, "bytes=1000-", None, None]
     names = sorted(path.name for path in tmp_path.iterdir())
-    assert names == ["SOURCE.txt", "Table_S3.csv", "Table_S4.csv", "plankton_images"]
+    assert [name for name in names if name != ".lock"] == [
+        "SOURCE.txt",
+        "Table_S3.csv",
+        "Table_S4.csv",
+        "plankton_images",
+    ]
 
 
 def test_a_wrong_checksum_leaves_no_dataset(frepj, tmp_path):
     frepj.files["Table_S4.csv"] = b"other"
     with pytest.raises(InputError, match=r"Table_S4\.csv .* fails its checksum"):
         download("frepj", tmp_path, frepj.address)
-    assert [path.name for path in tmp_path.iterdir()] == [".download"]
+    assert [path.name for path in tmp_path.iterdir() if path.name != ".lock"] == [".download"]
 
 
 def test_a_folder_in_use_is_refused(frepj, tmp_path):

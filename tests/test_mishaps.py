@@ -72,13 +72,13 @@ def test_after_kills_and_a_full_disk_a_rerun_gives_the_same_files(name, commands
         ] == []
         assert not complete or found.keys() == expected.keys()
 
+    for share in np.random.default_rng(0).uniform(0.1, 0.5, 2):
+        assert run(die_at_write=max(2, round(share * whole.writes))).returncode == KILLED
+        check(False)
     if sys.platform != "win32":
         full = run(largest_file=max(map(len, expected.values())) // 2)
         assert full.returncode == 1 and "Traceback" not in full.stderr, full.stderr
         assert full.stderr.splitlines()[-1].startswith("Error: [Errno 27] File too large")
-        check(False)
-    for share in np.random.default_rng(0).uniform(0.1, 0.25 if name == "prepare" else 0.5, 2):
-        assert run(die_at_write=max(2, round(share * whole.writes))).returncode == KILLED
         check(False)
     assert run().returncode == 0
     check(True)
