@@ -86,7 +86,13 @@ def case(name: str, given: list[str], pcis: int, repeats: int) -> Case:
         plan = planner.batch(range(first := next(starts), first + data.batch_size))
         return data.painter(plan.on(device))
 
-    loader = DataLoader(PeerPcis(materials), data.batch_size, num_workers=cores, prefetch_factor=1)
+    loader = DataLoader(
+        PeerPcis(materials),
+        data.batch_size,
+        num_workers=cores,
+        prefetch_factor=1,
+        multiprocessing_context="spawn",
+    )  # OpenCV's threads do not survive a fork
     batches = iter(loader)
 
     def peer() -> None:
