@@ -73,7 +73,8 @@ def _rows(
     for name in header:
         if name and header.count(name) > 1:
             raise InputError(f"{path} has two columns named {name}")
-    reader, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), []
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows: list[Row] = []
     try:
         numbered = _has_row_numbers(len(header), lines, delimiter)
         for cells in reader:

@@ -35,6 +35,12 @@ def poisson_interval(count: int) -> tuple[float, float]:
     return float(gammaincinv(count, 0.025)) if count else 0, float(gammaincinv(count + 1, 0.975))
 
 
+def rates(count: int, volume: float) -> list[float]:
+    """The volume, the concentration and its two limits, to six digits."""
+    values = (volume, *(one / volume for one in (count, *poisson_interval(count))))
+    return [float(f"{value:.6g}") for value in values]
+
+
 def concentrations(counts: Counts, taxa: Sequence[str], samples: Samples) -> list[Concentration]:
     """A subsample with an image that was not counted is left out, together with its volume."""
     spoilt = {part for image, part in samples.of_image.items() if image not in counts}
@@ -48,8 +54,7 @@ def concentrations(counts: Counts, taxa: Sequence[str], samples: Samples) -> lis
     for sample, (found, volumes) in pooled.items():
         volume = sum(volumes.values())
         for taxon in (*taxa, TOTAL):
-            values = (volume, *(count / volume for count in (found[taxon], *poisson_interval(found[taxon]))))
-            rows.append(Concentration(sample, taxon, found[taxon], *(float(f"{one:.6g}") for one in values)))
+            rows.append(Concentration(sample, taxon, found[taxon], *rates(found[taxon], volume)))
     return rows
 
 
@@ -62,8 +67,8 @@ def write_counts(path: Path, counts: Counts, taxa: Sequence[str]) -> None:
 
 
 def write_concentrations(path: Path, rows: Sequence[Concentration], unit: str) -> None:
-    rates = (f"{name}_per_{unit}" for name in ("concentration", "low95", "high95"))
-    columns = ["sample", "taxon", "count", f"examined_{unit}", *rates]
+    names = (f"{name}_per_{unit}" for name in ("concentration", "low95", "high95"))
+    columns = ["sample", "taxon", "count", f"examined_{unit}", *names]
     write_csv(path, columns, (dict(zip(columns, row)) for row in rows))
 
 

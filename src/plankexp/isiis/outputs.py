@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from plankexp.data.taxonomy import UNNAMED
-from plankexp.ecology.abundance import poisson_interval
+from plankexp.ecology.abundance import rates
 from plankexp.files import atomic, write_csv
 from plankexp.isiis.catalogue import Entry, Place, csv_bytes, iso_times
 from plankexp.isiis.ledger import Ledger
@@ -39,10 +39,9 @@ class Totals:
         for depth in sorted(self.volume_at, key=int):
             count, volume = self.objects_at[depth], self.volume_at[depth]
             names = ("examined_m3", "concentration_per_m3", "low95_per_m3", "high95_per_m3")
-            values = (volume, *(one / volume for one in (count, *poisson_interval(count))))
             rows.append(
                 {"depth0_m": int(depth), "depth1_m": int(depth) + 1, "count": count}
-                | {name: float(f"{value:.6g}") for name, value in zip(names, values)}
+                | dict(zip(names, rates(count, volume)))
             )
         return rows
 

@@ -38,7 +38,7 @@ class Plan(NamedTuple):
     slot_pixels: list[int]  # in each slot's runs; known on the host, so that a GPU is never waited for
 
     def on(self, device: torch.device | str) -> "Plan":
-        return self._make(part.to(device) if isinstance(part, Tensor) else part for part in self)
+        return Plan._make([part.to(device) if isinstance(part, Tensor) else part for part in self])
 
 
 class Cast(NamedTuple):

@@ -67,6 +67,8 @@ def is_finished(folder: Path, config: Mapping[str, Any]) -> bool:
     if changed and (
         (folder / METRICS).exists() or (folder / MODEL).exists() or any(folder.glob("checkpoints/[!.]*"))
     ):
+        if "weights_fingerprint" in changed:
+            raise InputError(f"{folder} holds a run from other starting weights; choose another out")
         if "data.fingerprint" in changed:
             raise InputError(f"{folder} holds a run with other data; choose another out")
         values = (json.dumps(old.get(name), separators=(",", ":")).strip('"') for name in changed)
