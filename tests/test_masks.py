@@ -65,3 +65,12 @@ def test_faults_in_a_coco_file_are_named(tmp_path, change, message):
     path.write_text(json.dumps(content))
     with pytest.raises(InputError, match=message):
         read_coco(path)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_polygons_in_several_parts_equal_pycocotools_on_an_image_of_any_size(seed):
+    polygons = np.random.default_rng(seed).uniform(-5, 55, (3, 8)).tolist()
+    expected = coco_mask.merge(coco_mask.frPyObjects(polygons, 50, 50))
+    assert rle.from_segmentation(polygons, (50, 50))["counts"] == expected["counts"].decode()
+    small, huge = (rle.decode(rle.from_segmentation(polygons, (side, side))) for side in (60, 60_000))
+    assert np.array_equal(small.mask, huge.mask)

@@ -1,6 +1,7 @@
 """A large file to objects.csv, beside SAHI with the same Mask R-CNN weights; then our default model."""
 
 import csv
+import json
 import shutil
 import time
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from benchmarks.inputs import made_scan, overrides
 from benchmarks.timing import Case, Setup, compared, seconds
 from plankexp import hardware
 from plankexp.evaluation.files import evaluate
-from plankexp.files import write_json
+from plankexp.files import write_text
 from plankexp.inference.predictor import Predictor
 from plankexp.predict import predict
 from plankexp.runs.job import run_job
@@ -103,7 +104,7 @@ def one_scan(setup: Setup, models: dict[str, Path], size: tuple[int, int], count
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
     peer = seconds(lambda: found.extend(with_sahi(models[SAME], image, out / "sahi")))
-    write_json(out / "sahi.json", [one for one in found if one["segmentation"]])
+    write_text(out / "sahi.json", json.dumps([one for one in found if one["segmentation"]], default=float))
     for name, model in models.items():
         ours = with_ours(model, image, truth, out / name)
         times = {"ours": ours.pop("seconds"), "SAHI": peer}

@@ -7,7 +7,7 @@ from faster_coco_eval.core import mask as coco_mask
 from numpy.typing import NDArray
 
 from plankexp.errors import InputError
-from plankexp.instances import Instance
+from plankexp.instances import Instance, enclosing, slices
 
 Rle = dict[str, Any]  # {"size": [height, width], "counts": compressed text}
 
@@ -59,7 +59,7 @@ def from_segmentation(segmentation: Any, size: tuple[int, int]) -> Rle:
             > MAX_OUTLINE
         ):
             raise ValueError(f"its outline is over {MAX_OUTLINE:,} pixels long")
-        return union(coco_mask.frPyObjects(polygons, height, width))
+        return union(list(map(_as_text, coco_mask.frPyObjects(polygons, height, width))))
     if not isinstance(segmentation, dict):
         raise ValueError("it has no outline")
     if tuple(segmentation["size"]) != size:
@@ -73,7 +73,17 @@ def from_segmentation(segmentation: Any, size: tuple[int, int]) -> Rle:
 
 
 def union(rles: list[Rle]) -> Rle:
-    return _as_text(coco_mask.merge(rles))
+    """The library's own merge takes time and memory by the image's size, for each mask."""
+    parts = [part for part in map(decode, rles) if part.mask.size] if len(rles) > 1 else []
+    if not parts:
+        return rles[0]
+    box = enclosing(np.array([part.box for part in parts]))
+    if (box[2] - box[0]) * (box[3] - box[1]) > MAX_BOX_PIXELS:
+        raise ValueError(f"its box has more than {MAX_BOX_PIXELS:,} pixels")
+    mask = np.zeros((box[3] - box[1], box[2] - box[0]), bool)
+    for part in parts:
+        mask[slices(part.box, box)] |= part.mask
+    return encode(Instance(*box[:2], mask), rles[0]["size"])
 
 
 def area(rle: Rle) -> int:
