@@ -105,12 +105,11 @@ def one_scan(setup: Setup, models: dict[str, Path], size: tuple[int, int], count
     out.mkdir()
     peer = seconds(lambda: found.extend(with_sahi(models[SAME], image, out / "sahi")))
     write_text(out / "sahi.json", json.dumps([one for one in found if one["segmentation"]], default=float))
+    peer_accuracy = _accuracy(truth, out / "sahi.json")
     for name, model in models.items():
         ours = with_ours(model, image, truth, out / name)
         times = {"ours": ours.pop("seconds"), "SAHI": peer}
-        yield compared(
-            f"{count} animals, {name}", times, **ours, peer_accuracy=_accuracy(truth, out / "sahi.json")
-        )
+        yield compared(f"{count} animals, {name}", times, **ours, peer_accuracy=peer_accuracy)
 
 
 def run(setup: Setup) -> Iterator[Case]:

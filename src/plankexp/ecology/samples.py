@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from plankexp.data.table import Row, folded, positive_numbers, read_table
+from plankexp.data.table import Row, folded, positive_numbers, read_table, tidy
 from plankexp.errors import InputError
 
 UNITS = ("ul", "ml", "l", "m3")
@@ -74,7 +74,7 @@ def _assign(path: Path, listed: Mapping[str, Subsample], images: Mapping[str, Pa
     assigned = {}
     owners: dict[str, PurePosixPath] = {}
     for name, file in images.items():
-        full = PurePosixPath(folded(" ".join(file.as_posix().split())))
+        full = PurePosixPath(folded(tidy(file.as_posix())))
         own = [*_endings(full), *_endings(full.with_suffix(""))]
         key = next(
             (key for key in (*own, *(end for up in full.parents for end in _endings(up))) if key in listed),

@@ -13,7 +13,7 @@ from plankexp.instances import Instance, overlapping_pairs, shared_area
 
 KINDS = ("right", "outline", "merged", "split", "missed", "false")
 GOOD_IOU = 0.7
-FOUND_FROM = 0.25  # of an animal under one prediction; also of a prediction on one animal
+FOUND_FROM = 0.25  # of a prediction, on one animal
 SWALLOWED_FROM = 0.5  # of each of two animals under one prediction
 
 Breakdown = dict[str, dict[str, int]]  # counts by "touching" or "isolated", then by kind

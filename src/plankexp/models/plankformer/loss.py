@@ -33,7 +33,7 @@ def matching_costs(
     logits, target = sample(mask_logits, where), sample(masks, where).transpose(1, 2)
     probabilities = logits.sigmoid()
     # The cross-entropy of logit x and target t is softplus(x) - x * t.
-    # By way of the sigmoid that is at hand, softplus takes a third of the time.
+    # Softplus is had from the sigmoid that is at hand.
     softplus = logits.relu().sum(2, keepdim=True) - torch.maximum(
         probabilities, 1 - probabilities
     ).log_().sum(2, keepdim=True)
