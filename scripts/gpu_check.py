@@ -56,10 +56,7 @@ def compare_parts(given: list[str], device: str) -> None:
         check(same, f"{paste} PCIs equal the CPU's")
     network = starting_segmenter(materials.card(), 0).eval()
     with torch.no_grad():
-        expected, found = (
-            network(plain[0])[1][0],
-            deepcopy(network).to(device)(plain[0].to(device))[1][0].cpu(),
-        )
+        expected, found = network(plain[0])[1], deepcopy(network).to(device)(plain[0].to(device))[1].cpu()
     check(
         (found - expected).abs().max() < 0.02 * expected.abs().max(), "deformable attention equals the CPU's"
     )

@@ -93,9 +93,9 @@ def test_mask2former_gives_transformers_masks_from_the_same_weights(tmp_path):
     images = torch.rand(1, 3, 96, 96)
     classes, masks = ours(images)
     torch.testing.assert_close(
-        masks[-1], theirs(ours.normalise(images)).masks_queries_logits, atol=1e-2, rtol=1e-3
+        masks, theirs(ours.normalise(images)).masks_queries_logits, atol=1e-2, rtol=1e-3
     )
-    assert classes[-1].shape == (1, 100, 3)
+    assert classes.shape == (1, 100, 3)
 
 
 def test_maskrcnn_takes_every_weight_of_torchvisions_but_the_class_heads(tmp_path):

@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from plankexp.errors import InputError
 from plankexp.inference.predictor import _pieces
 from plankexp.models.backbone import Backbone
+from plankexp.models.layers import Attention
 from plankexp.models.mae import MaskedAutoencoder
 from plankexp.models.seeded.queries import _ellipse, _grid
 from plankexp.models.store import ModelCard, load_model, save_model, starting_segmenter
@@ -136,6 +137,16 @@ def test_muon_steps_as_timms_does():
             optimizer.step()
     for start, found, expected in zip(starts, ours, theirs):
         assert (found - expected).norm() < 0.05 * (expected - start).norm()
+
+
+def test_half_precision_attention_equals_the_fused_kernel():
+    torch.manual_seed(0)
+    attention, queries, keys = Attention(64), 3 * torch.randn(2, 5, 64), 3 * torch.randn(2, 40, 64)
+    for allowed in (None, torch.rand(2, 5, 40) > 0.7):
+        expected = attention(queries, keys, keys, allowed)
+        with torch.autocast("cpu"):
+            found = attention(queries, keys, keys, allowed)
+        assert (found - expected).norm() < 0.03 * expected.norm()
 
 
 def test_the_ellipse_equals_its_matrix_form():

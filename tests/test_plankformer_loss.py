@@ -27,14 +27,12 @@ def inputs(seed):
     torch.manual_seed(seed)
     valid = torch.tensor([[1, 0, 1, 1, 1], [0, 0, 0, 0, 0], [0, 1, 0, 0, 1]]).bool()
     masks = (F.interpolate(torch.randn(3, 5, 4, 4), 48, mode="bicubic") > 0.5) & valid[..., None, None]
-    classes, logits = torch.randn(3, 3, 9, CLASSES + 1), 3 * torch.randn(3, 3, 9, 12, 12)
-    return (
-        classes.requires_grad_(),
-        logits.requires_grad_(),
-        masks.float(),
-        torch.randint(CLASSES, (3, 5)),
-        valid,
-    )
+    outputs = torch.randn(3, 3, 9, CLASSES + 1), torch.randn(3, 3, 9, 8), torch.randn(3, 8, 12, 10)
+    return [one.requires_grad_() for one in outputs], (masks.float(), torch.randint(CLASSES, (3, 5))), valid
+
+
+def whole_masks(outputs):
+    return outputs[0], torch.einsum("lbqc,bchw->lbqhw", *outputs[1:])
 
 
 def reference():
@@ -47,8 +45,9 @@ def unpadded(values, valid):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_matching_equals_transformers(same_points, seed):
-    classes, logits, masks, labels, valid = inputs(seed)
-    [ours] = loss.assign(loss.matching_costs(classes[0], logits[0], masks, labels, POINTS)[None], valid)
+    outputs, (masks, labels), valid = inputs(seed)
+    classes, logits = whole_masks(outputs)
+    ours = loss.assign(loss.matching_costs(*outputs, masks, labels, POINTS), valid)[0]
     expected = reference().matcher(logits[0], classes[0], unpadded(masks, valid), unpadded(labels, valid))
     assert (ours[~valid] == -1).all()
     for row, (queries, targets) in zip(unpadded(ours, valid), expected):
@@ -57,8 +56,9 @@ def test_matching_equals_transformers(same_points, seed):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_losses_and_gradients_equal_transformers(same_points, seed):
-    classes, logits, masks, labels, valid = inputs(seed)
-    ours = loss.set_losses(list(classes), list(logits), masks, labels, valid, POINTS)
+    outputs, (masks, labels), valid = inputs(seed)
+    classes, logits = whole_masks(outputs)
+    ours = loss.set_losses(*outputs, masks, labels, valid, POINTS)
     earlier = [
         {"masks_queries_logits": m, "class_queries_logits": c} for m, c in zip(logits[:-1], classes[:-1])
     ]
@@ -70,14 +70,14 @@ def test_losses_and_gradients_equal_transformers(same_points, seed):
     }
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(
-        *(torch.autograd.grad(sum(side.values()), [classes, logits]) for side in (ours, expected))
+        *(torch.autograd.grad(sum(side.values()), outputs) for side in (ours, expected))
     )
 
 
 def test_extreme_half_precision_logits_give_finite_costs():
-    classes, logits, masks, labels, _ = inputs(0)
-    extreme = (6e4 * values[0].sign().half() for values in (classes, logits))
-    assert loss.matching_costs(*extreme, masks, labels, POINTS).isfinite().all()
+    outputs, targets, _ = inputs(0)
+    extreme = (6e4 * values.sign().half() for values in outputs[:2])
+    assert loss.matching_costs(*extreme, outputs[2].half(), *targets, POINTS).isfinite().all()
 
 
 def test_more_animals_than_queries():
@@ -86,7 +86,9 @@ def test_more_animals_than_queries():
 
 
 @pytest.mark.parametrize("sample", [deformable_sample, plain_sample])
-def test_deformable_attention_and_its_gradients_equal_transformers(sample):
+@pytest.mark.parametrize("threads", [1, 3, 16])
+def test_deformable_attention_and_its_gradients_equal_transformers(sample, threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     torch.manual_seed(0)
     shapes = [(2, 3), (4, 6), (8, 12)]
     given = [torch.randn(2, 126, 4, 8), 1.6 * torch.rand(2, 7, 4, 3, 4, 2) - 0.3, torch.rand(2, 7, 4, 3, 4)]

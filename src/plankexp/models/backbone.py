@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from plankexp.errors import InputError, first_line
+from plankexp.models.layers import fused_attention_pays
 from plankexp.settings import BackboneSettings
 
 TAPS = (5, 8, 16, 24)  # the paper's blocks, out of 24; other depths keep the proportions
@@ -70,10 +71,8 @@ class Backbone(nn.Module):
         return vit.norm(vit.blocks(vit.norm_pre(tokens)))[:, vit.num_prefix_tokens :]
 
     def _choose_attention(self, device: torch.device) -> None:
-        """Fused, except in bfloat16 on a CPU: there plain matrix products take less than half as long."""
-        fused = device.type != "cpu" or not torch.is_autocast_enabled("cpu")
         for block in self.vit.blocks:
-            block.attn.fused_attn = fused
+            block.attn.fused_attn = fused_attention_pays(device)
 
 
 def _create_vit(settings: BackboneSettings) -> VisionTransformer:

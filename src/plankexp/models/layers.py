@@ -10,7 +10,7 @@ from torch.nn import functional as F
 def mlp(*widths: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for before, after in pairwise(widths):
-        layers += [nn.Linear(before, after), nn.ReLU(inplace=True)]
+        layers += [nn.Linear(before, after), nn.ReLU()]  # in place, on a view, its gradient is copied thrice
     return nn.Sequential(*layers[:-1])
 
 
@@ -52,8 +52,13 @@ def resize_like(features: Tensor, other: Tensor) -> Tensor:
     return F.interpolate(features, other.shape[2:], mode="bilinear")
 
 
+def fused_attention_pays(device: torch.device) -> bool:
+    """Not in bfloat16 on a CPU: there plain matrix products take half as long."""
+    return device.type != "cpu" or not torch.is_autocast_enabled("cpu")
+
+
 class Attention(nn.Module):
-    """Multi-head attention on PyTorch's fused kernel, with one mask for all heads."""
+    """Multi-head attention with one mask for all heads."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -64,7 +69,13 @@ class Attention(nn.Module):
         """`allowed` is (B, queries, keys), with at least one key for each query."""
         projected = (self.query(queries), self.key(keys), self.value(values))
         q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in projected)
-        mixed = F.scaled_dot_product_attention(q, k, v, None if allowed is None else allowed[:, None])
+        if fused_attention_pays(q.device):
+            mixed = F.scaled_dot_product_attention(q, k, v, None if allowed is None else allowed[:, None])
+        else:
+            likeness = (q * q.shape[-1] ** -0.5) @ k.mT
+            if allowed is not None:
+                likeness += torch.where(allowed[:, None], 0, -torch.inf).to(likeness.dtype)
+            mixed = likeness.softmax(-1) @ v
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 

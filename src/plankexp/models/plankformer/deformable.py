@@ -1,9 +1,10 @@
 """Deformable attention's weighted samples. The plain form spends half a CPU step on storing them all."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import product
-from math import floor
+from math import ceil
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from plankexp.compiled import vectorised
+from plankexp.threads import in_threads
 
 Shape = tuple[int, int]
 Array = NDArray[Any]
@@ -60,46 +62,62 @@ class _CompiledSample(torch.autograd.Function):
 def _for_each_head(kernel: Callable[..., None], shapes: Array, tensors: Sequence[Tensor]) -> None:
     """No two threads write to one place, so the sums do not depend on how many there are."""
     arrays = [tensor.detach().contiguous().numpy() for tensor in tensors]
-    jobs = product(range(len(arrays[0])), range(arrays[0].shape[2]))
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(lambda job: kernel(job[1], shapes, *(array[job[0]] for array in arrays)), jobs))
+    (batch, _, heads, _), threads = arrays[0].shape, torch.get_num_threads()
+    step = ceil(heads / ceil(threads / batch))  # heads that lie together in memory are quicker together
+    jobs = [
+        partial(kernel, first, min(first + step, heads), shapes, *(array[image] for array in arrays))
+        for image, first in product(range(batch), range(0, heads, step))
+    ]
+    list(in_threads(call, jobs, threads, chunk=1))
 
 
 @vectorised
-def _corner(
-    points: Array, shapes: Array, at: tuple[int, int, int, int], corner: int
-) -> tuple[int, float, float]:
-    """The cell in its level (or -1) of one of the four around a point, and its shares along x and y."""
-    rows, columns = shapes[at[2], 0], shapes[at[2], 1]
-    x, y = (
-        points[at[0], at[1], at[2], at[3], 0] * columns - 0.5,
-        points[at[0], at[1], at[2], at[3], 1] * rows - 0.5,
+def _between(position: Any, cells: int, stride: int) -> tuple[tuple[Any, Any, Any], ...]:
+    """Along one axis, for the cell on each side of a position in [0, 1]: its offset, share and slope."""
+    at = position * np.float32(cells) - np.float32(0.5)
+    at = at if -2 < at < cells else np.float32(-2)  # far outside, or not a number
+    first = int(at + np.float32(2)) - 2
+    past = at - np.float32(first)
+    before, after = (
+        np.float32((first >= 0) & (first < cells)),
+        np.float32((first >= -1) & (first < cells - 1)),
     )
-    if not (-1 < x < columns and -1 < y < rows):  # also if it is not a number
-        return -1, 0.0, 0.0
-    column, row = floor(x) + (corner & 1), floor(y) + (corner >> 1)
-    inside = 0 <= column < columns and 0 <= row < rows
-    return row * columns + column if inside else -1, 1 - abs(x - column), 1 - abs(y - row)
+    return (
+        (
+            np.uint64(min(max(first, 0), cells - 1) * stride),
+            before - before * past,
+            -before * np.float32(cells),
+        ),
+        (np.uint64(min(max(first + 1, 0), cells - 1) * stride), after * past, after * np.float32(cells)),
+    )
 
 
 @vectorised
-def _gather(head: int, shapes: Array, values: Array, points: Array, weights: Array, result: Array) -> None:
+def _gather(
+    first: int, last: int, shapes: Array, values: Array, points: Array, weights: Array, result: Array
+) -> None:
+    cells, totals, (_, heads, width) = values.ravel(), result.ravel(), values.shape
     for query in range(len(points)):
-        start, total = 0, result[query, head]
-        for level in range(len(shapes)):
-            for point in range(points.shape[3]):
-                for corner in range(4):
-                    cell, across, down = _corner(points, shapes, (query, head, level, point), corner)
-                    if cell >= 0:
-                        share = np.float32(weights[query, head, level, point] * across * down)
-                        for channel in range(len(total)):
-                            total[channel] += share * values[start + cell, head, channel]
-            start += shapes[level, 0] * shapes[level, 1]
+        for head in range(first, last):
+            start, own = np.uint64(head * width), np.uint64((query * heads + head) * width)
+            for level in range(len(shapes)):
+                rows, columns = shapes[level, 0], shapes[level, 1]
+                for point in range(points.shape[3]):
+                    at = query, head, level, point
+                    (x0, left, _), (x1, right, _) = _between(points[(*at, 0)], columns, heads * width)
+                    (y0, top, _), (y1, bottom, _) = _between(points[(*at, 1)], rows, columns * heads * width)
+                    top, bottom, y0, y1 = top * weights[at], bottom * weights[at], start + y0, start + y1
+                    for c in range(np.uint64(width)):
+                        upper = left * cells[y0 + x0 + c] + right * cells[y0 + x1 + c]
+                        lower = left * cells[y1 + x0 + c] + right * cells[y1 + x1 + c]
+                        totals[own + c] += top * upper + bottom * lower
+                start += np.uint64(rows * columns * heads * width)
 
 
 @vectorised
 def _scatter(
-    head: int,
+    first: int,
+    last: int,
     shapes: Array,
     values: Array,
     points: Array,
@@ -109,19 +127,40 @@ def _scatter(
     to_points: Array,
     to_weights: Array,
 ) -> None:
+    cells, to_cells, gradient, (_, heads, width) = (
+        values.ravel(),
+        to_values.ravel(),
+        above.ravel(),
+        values.shape,
+    )
     for query in range(len(points)):
-        start, gradient = 0, above[query, head]
-        for level in range(len(shapes)):
-            for point in range(points.shape[3]):
-                weight, to_point = weights[query, head, level, point], to_points[query, head, level, point]
-                for corner in range(4):
-                    cell, across, down = _corner(points, shapes, (query, head, level, point), corner)
-                    if cell >= 0:
-                        share, dot = np.float32(weight * across * down), np.float32(0)
-                        for channel in range(len(gradient)):
-                            dot += gradient[channel] * values[start + cell, head, channel]
-                            to_values[start + cell, head, channel] += share * gradient[channel]
-                        to_weights[query, head, level, point] += dot * across * down
-                        to_point[0] += dot * weight * down * shapes[level, 1] * (2 * (corner & 1) - 1)
-                        to_point[1] += dot * weight * across * shapes[level, 0] * (2 * (corner >> 1) - 1)
-            start += shapes[level, 0] * shapes[level, 1]
+        for head in range(first, last):
+            start, own = np.uint64(head * width), np.uint64((query * heads + head) * width)
+            for level in range(len(shapes)):
+                rows, columns = shapes[level, 0], shapes[level, 1]
+                for point in range(points.shape[3]):
+                    at = query, head, level, point
+                    (x0, left, from_left), (x1, right, to_right) = _between(
+                        points[(*at, 0)], columns, heads * width
+                    )
+                    weight = weights[at]
+                    to_weight = to_x = to_y = np.float32(0)
+                    for y, share, slope in _between(points[(*at, 1)], rows, columns * heads * width):
+                        a, b = start + y + x0, start + y + x1
+                        on_left = on_right = np.float32(0)
+                        for c in range(np.uint64(width)):
+                            on_left += gradient[own + c] * cells[a + c]
+                            on_right += gradient[own + c] * cells[b + c]
+                        for c in range(np.uint64(width)):
+                            to_cells[a + c] += weight * share * left * gradient[own + c]
+                        for c in range(np.uint64(width)):
+                            to_cells[b + c] += weight * share * right * gradient[own + c]
+                        row = left * on_left + right * on_right
+                        to_weight, to_y = to_weight + share * row, to_y + slope * row
+                        to_x += share * (from_left * on_left + to_right * on_right)
+                    to_weights[at], to_points[(*at, 0)], to_points[(*at, 1)] = (
+                        to_weight,
+                        weight * to_x,
+                        weight * to_y,
+                    )
+                start += np.uint64(rows * columns * heads * width)

@@ -4,11 +4,10 @@ from abc import abstractmethod
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from plankexp.models.backbone import Backbone
-from plankexp.models.layers import Attention, mlp, tokens
-from plankexp.models.plankformer.loss import set_losses
+from plankexp.models.layers import Attention, full_precision, mlp, resize_like, tokens
+from plankexp.models.plankformer.loss import mask_logits, set_losses
 from plankexp.models.plankformer.pixels import LEVELS, PixelDecoder, Pyramid, positions
 from plankexp.models.segmenter import MIN_SCORE, Detections, Segmenter
 from plankexp.settings import Mask2FormerSettings
@@ -43,25 +42,22 @@ class QueryDecoder(nn.Module):
             if parameter.ndim > 1:
                 nn.init.xavier_uniform_(parameter)
 
-    def forward(self, mask_features: Tensor, maps: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        """Class logits (B, Q, classes + 1) and mask logits (B, Q, h, w), before and after each layer."""
+    def forward(self, pixels: Tensor, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Class logits (L, B, Q, classes + 1) and mask embeddings, before and after each layer."""
         values = [tokens(level) + embedding for level, embedding in zip(maps, self.level_embedding)]
         keys = [v + positions(level.shape[2:], self.width, v.device) for v, level in zip(values, maps)]
-        queries = self.query_embedding.expand(len(mask_features), -1, -1)
-        outputs = [self._predict(queries, mask_features)]
+        # Masks are linear in the features, so shrinking these shrinks every layer's masks.
+        shrunk = [resize_like(pixels.detach(), level) for level in maps]
+        queries = self.query_embedding.expand(len(pixels), -1, -1)
+        states = [self.norm(queries)]
         for index, layer in enumerate(self.layers):
             level = index % LEVELS
-            previous = F.interpolate(outputs[-1][1].detach(), maps[level].shape[2:], mode="bilinear")
-            allowed = previous.flatten(2) >= 0
+            allowed = mask_logits(self.mask_head(states[-1]).detach(), shrunk[level]).flatten(2) >= 0
             allowed |= ~allowed.any(2, keepdim=True)  # an empty mask may look anywhere
             queries = layer(queries, self.position_embedding, keys[level], values[level], allowed)
-            outputs.append(self._predict(queries, mask_features))
-        return [classes for classes, _ in outputs], [masks for _, masks in outputs]
-
-    def _predict(self, queries: Tensor, mask_features: Tensor) -> tuple[Tensor, Tensor]:
-        queries = self.norm(queries)
-        masks = self.mask_head(queries) @ mask_features.flatten(2)
-        return self.classes(queries), masks.unflatten(2, mask_features.shape[2:])
+            states.append(self.norm(queries))
+        stacked = torch.stack(states)
+        return self.classes(stacked), self.mask_head(stacked)
 
 
 class Mask2Former(Segmenter):
@@ -77,23 +73,29 @@ class Mask2Former(Segmenter):
     def maps(self, images: Tensor) -> list[Tensor]:
         """What the pyramid takes, finest first."""
 
-    def forward(self, images: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        return self.queries(*self.pixels(self.pyramid(self.maps(images), images.shape[2:])))
+    def _decode(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pixels, maps = self.pixels(self.pyramid(self.maps(images), images.shape[2:]))
+        return *self.queries(pixels, maps), pixels
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The last layer's class logits (B, Q, classes + 1) and mask logits (B, Q, h, w)."""
+        class_logits, embeddings, pixels = self._decode(images)
+        return class_logits[-1].float(), mask_logits(embeddings[-1], pixels).float()
 
     def losses(self, images: Tensor, masks: Tensor, labels: Tensor, valid: Tensor) -> dict[str, Tensor]:
-        class_logits, mask_logits = self(images)
-        with torch.autocast(images.device.type, enabled=False):
-            return set_losses(class_logits, mask_logits, masks.float(), labels, valid, self.points)
+        decoded = self._decode(images)
+        with full_precision(images):
+            return set_losses(*decoded, masks.float(), labels, valid, self.points)
 
     def detect(self, images: Tensor) -> list[Detections]:
         """Each query gives one object at most, scored by being any class at all."""
-        class_logits, mask_logits = (outputs[-1].float() for outputs in self(images))
+        class_logits, logits = self(images)
         present = 1 - class_logits.softmax(-1)[..., -1]
-        inside = mask_logits > 0
-        scores = present * (mask_logits.sigmoid() * inside).sum((2, 3)) / inside.sum((2, 3)).clamp(min=1)
+        inside = logits > 0
+        scores = present * (logits.sigmoid() * inside).sum((2, 3)) / inside.sum((2, 3)).clamp(min=1)
         confidences, labels = class_logits[..., :-1].softmax(-1).max(-1)
         saturated = ((scores > 0.5).float().mean(1) >= SATURATED_ABOVE).tolist()
-        parts = (mask_logits, scores, labels, confidences)
+        parts = (logits, scores, labels, confidences)
         return [
             Detections(*(part[tile, kept] for part in parts), saturated=saturated[tile])  # type: ignore[misc]
             for tile, kept in enumerate(scores >= MIN_SCORE)

@@ -1,7 +1,7 @@
 """The feature pyramid, and Mask2Former's deformable pixel decoder."""
 
 from collections.abc import Sequence
-from math import log2, pi
+from math import log2, pi, prod
 
 import torch
 from torch import Tensor, nn
@@ -35,7 +35,10 @@ class Rescale(nn.Module):
 
     def forward(self, features: Tensor, image_shape: Sequence[int]) -> Tensor:
         size = [side // self.stride for side in image_shape]
-        return F.interpolate(self.layers(features), size, mode="bilinear")
+        features = self.layers(features.contiguous(memory_format=torch.channels_last))
+        return (
+            features if list(features.shape[2:]) == size else F.interpolate(features, size, mode="bilinear")
+        )
 
 
 class Pyramid(nn.Module):
@@ -72,9 +75,12 @@ class DeformableLayer(nn.Module):
     ) -> Tensor:
         """`centres` (N, 2) are the cells' places, `steps` (levels, 2) a cell's size on each level."""
         queries, layout = cells + at, (self.heads, LEVELS, POINTS)
-        offsets = self.offsets(queries).float().unflatten(2, (*layout, 2))
-        weights = self.weights(queries).float().unflatten(2, (self.heads, -1)).softmax(-1)
-        points = centres[:, None, None, None] + offsets * steps[:, None]
+        # Both keep a long last axis: a CPU takes short ones a number at a time.
+        flat = (*layout, 2)
+        points = torch.addcmul(
+            centres.repeat(1, prod(layout)), self.offsets(queries), steps[:, None].expand(flat).flatten()
+        ).unflatten(2, flat)
+        weights = self.weights(queries).mT.float().unflatten(1, (self.heads, -1)).softmax(2).movedim(3, 1)
         values = self.value(cells).float().unflatten(2, (self.heads, -1))
         sampled = deformable_sample(values, shapes, points, weights.unflatten(3, layout[1:]))
         cells = self.norms[0](cells + self.out(sampled))
@@ -104,6 +110,6 @@ class PixelDecoder(nn.Module):
         cells = torch.cat([tokens(level) for level in levels], dim=1)
         for layer in self.layers:
             cells = layer(cells, at, torch.cat(centres), steps, shapes)
-        parts = cells.transpose(1, 2).split([len(level) for level in centres], dim=2)
-        maps = [part.unflatten(2, shape) for part, shape in zip(parts, shapes)]
+        parts = cells.split([len(level) for level in centres], dim=1)
+        maps = [part.unflatten(1, shape).permute(0, 3, 1, 2) for part, shape in zip(parts, shapes)]
         return self.mask_features(finest + resize_like(maps[-1], finest)), maps
