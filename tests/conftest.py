@@ -60,6 +60,10 @@ class DarkBlobs(torch.nn.Linear):
         super().__init__(1, 1)
         self.limit, self.tiles, self.stop_at = limit, 0, None
 
+    def __deepcopy__(self, _):
+        """The predictor's copy counts on the original."""
+        return self
+
     def detect(self, images):
         found = []
         for darkness in F.avg_pool2d(0.5 - images[:, 0].float(), 2):

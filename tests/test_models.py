@@ -1,4 +1,6 @@
 import json
+import re
+from copy import deepcopy
 
 import pytest
 import timm.optim
@@ -7,9 +9,12 @@ from conftest import command, dense
 from safetensors.torch import save_file
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from plankexp import hardware
 from plankexp.errors import InputError
+from plankexp.inference.folding import folded
 from plankexp.inference.predictor import _pieces
 from plankexp.models.backbone import Backbone
+from plankexp.models.baselines.mask2former import Mask2FormerR50
 from plankexp.models.layers import Attention
 from plankexp.models.mae import MaskedAutoencoder
 from plankexp.models.seeded.queries import _ellipse, _grid
@@ -75,6 +80,28 @@ def test_every_weight_gets_a_finite_gradient_in_half_precision(model, empty):
     gradients = [parameter.grad for parameter in network.parameters()]
     assert all(gradient.isfinite().all() for gradient in gradients if gradient is not None)
     assert network.skips_parameters or all(gradient is not None for gradient in gradients)
+
+
+@pytest.mark.parametrize(
+    ("model", "init"), [*((model, "random") for model in MODELS), ("mask2former_r50", "coco")]
+)
+@torch.no_grad()
+def test_a_folded_network_finds_the_same_and_leaves_the_original(model, init, monkeypatch):
+    monkeypatch.setattr(hardware, "best_precision", lambda _: "32-true")
+    monkeypatch.setattr(Mask2FormerR50, "load_published", lambda *_: None)
+    network, images = tiny(model, f"resnet.init={init}")[0].eval(), torch.rand(1, 3, 64, 64)
+    for name, value in network.state_dict().items():
+        if re.search(r"running_var|\.bn\d\.weight|seeds\.bias", name):
+            value.uniform_(0.5, 1.5)
+        elif name.endswith("running_mean"):
+            value.uniform_(-0.2, 0.2)
+    before, quick = deepcopy(network.state_dict()), folded(network)
+    [expected], [found] = network.detect(images), quick.detect(images)
+    assert (
+        len(expected.scores) and sum("running_var" in name for name in quick.state_dict()) <= 1
+    )  # a deep stem's
+    torch.testing.assert_close(found[:2], expected[:2], atol=1e-2, rtol=1e-3)
+    torch.testing.assert_close(network.state_dict(), before, atol=0, rtol=0)
 
 
 class HostReads(TorchDispatchMode):

@@ -19,6 +19,7 @@ from plankexp import hardware
 from plankexp.evaluation.files import evaluate
 from plankexp.files import write_text
 from plankexp.inference.predictor import Predictor
+from plankexp.models.store import load_model
 from plankexp.predict import predict
 from plankexp.runs.job import run_job
 from plankexp.train import compose
@@ -43,18 +44,18 @@ def trained(setup: Setup, name: str, *given: str) -> Path:
 
 def with_sahi(model: Path, image: Path, out: Path) -> list[dict[str, Any]]:
     """Without its extra pass over the whole image, which is slower and finds nothing at this scale."""
-    predictor = Predictor.load(model)
-    card, tiling = predictor.card, predictor.card.tiling
+    (network, card), device = load_model(model), hardware.best_device()
+    tiling = card.tiling
     detector = AutoDetectionModel.from_pretrained(
         "torchvision",
-        model=predictor.network.model,
-        device=str(predictor.device),
+        model=network.model.to(memory_format=torch.channels_last),
+        device=str(device),
         confidence_threshold=card.threshold,
         image_size=tiling.size,
         category_mapping={str(number): name for number, name in enumerate(["water", *card.classes])},
     )
     share = tiling.overlap / tiling.tile
-    with torch.inference_mode(), hardware.autocast(predictor.device):
+    with torch.inference_mode(), hardware.autocast(device):
         found = get_sliced_prediction(
             str(image),
             detector,

@@ -14,6 +14,7 @@ from plankexp import hardware
 from plankexp.data.images import Image, resize
 from plankexp.data.scans import Scan
 from plankexp.errors import InputError
+from plankexp.inference.folding import folded
 from plankexp.inference.merging import Piece, merge_pieces
 from plankexp.instances import Box, Instance, Instances, Mask, grow, slices
 from plankexp.models.segmenter import Detections, Segmenter
@@ -32,7 +33,7 @@ class Predictor:
     """Call it on an 8-bit RGB array, as `data.images.read_image` gives, or on a `Scan`."""
 
     def __init__(self, network: Segmenter, card: ModelCard) -> None:
-        self.network, self.card = network, card
+        self.network, self.card = folded(network), card
         self.device = next(network.parameters()).device
 
     @classmethod
@@ -167,8 +168,8 @@ def _enlarge(logits: NDArray[np.float32], to_tile: NDArray[np.float64], tile: Bo
 
 
 def _without_specks(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    count, parts, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    count, parts = cv2.connectedComponents(mask.view(np.uint8))
     if count <= 2:
         return mask
-    areas = stats[:, cv2.CC_STAT_AREA]
-    return mask & (areas >= SPECK_BELOW * areas[1:].max())[parts]
+    areas = np.bincount(parts[mask])
+    return mask & (areas >= SPECK_BELOW * areas.max())[parts]

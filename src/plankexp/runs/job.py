@@ -89,7 +89,7 @@ class Job:
 
         predictor = Predictor(self.network.eval().to(device_of(self.arguments)), self.card)
         validation_scores = choose_threshold(predictor, validation, journal)
-        save_model(journal.folder / run_folder.MODEL, predictor.network, predictor.card)
+        save_model(journal.folder / run_folder.MODEL, self.network, predictor.card)
         metrics = test_and_report(predictor, self.materials, validation_scores, journals, config, effort)
         # Last: it marks the run as finished.
         write_json(journal.folder / run_folder.METRICS, metrics, indent=2)

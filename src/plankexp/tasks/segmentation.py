@@ -25,9 +25,12 @@ class SegmentationTask(Task):
     def training_step(self, batch: Batch) -> Tensor:
         return self.log_losses(self.network.losses(*batch))
 
+    def on_validation_epoch_start(self) -> None:
+        self.predictor = Predictor(self.network, self.card)
+
     def validation_step(self, index: int) -> None:
         image = self.validation[index].read()
-        found = Predictor(self.network, self.card)(image, min_score=0)
+        found = self.predictor(image, min_score=0)
         self.scores.update(index, CocoImage.of("", found))
         if index == 0:
             self.log_picture("val_outlines", outlined(image, found.above(self.card.threshold)))
@@ -35,3 +38,4 @@ class SegmentationTask(Task):
     def on_validation_epoch_end(self) -> None:
         self.log_dict({f"val_{name}": value for name, value in self.scores.compute().items()})
         self.scores.reset()
+        del self.predictor

@@ -69,22 +69,31 @@ class MaskRcnn(Segmenter):
         }
 
     def detect(self, images: Tensor) -> list[Detections]:
-        """Each mask stays in its box: torchvision's own last step would paste it on a whole tile."""
-        model, detections = self.model, []
+        """Unlike torchvision's own last steps, it makes no mask of a duplicate, and leaves each in its box."""
+        model, heads = self.model, self.model.roi_heads
         prepared, _ = model.transform(list(images))
         features = model.backbone(prepared.tensors.contiguous(memory_format=torch.channels_last))
-        for found in model.roi_heads(features, model.rpn(prepared, features)[0], prepared.image_sizes)[0]:
-            scores = found["scores"].float()
-            kept = nms(found["boxes"].float(), scores, SAME_BOX_ABOVE)
-            saturated = int((scores > 0.5).sum()) >= 0.9 * self.limit
-            logits = F.pad(found["masks"][kept, 0].float(), (1, 1, 1, 1)) - 0.5
-            low, high = found["boxes"][kept].float().split(2, dim=1)
-            half_sides = (high - low) / 2 * logits.shape[2] / (logits.shape[2] - 2)
-            windows = torch.cat([half_sides.diag_embed(), (low + high)[..., None] / 2], dim=2)
-            # Its score is the probability of its class.
-            labels, scores = found["labels"][kept] - 1, scores[kept]
-            detections.append(Detections(logits, scores, labels, scores, saturated, windows))
-        return detections
+        proposals, sizes = model.rpn(prepared, features)[0], prepared.image_sizes
+        features = {name: level.contiguous() for name, level in features.items()}  # or each pooling would
+        judged = heads.box_predictor(heads.box_head(heads.box_roi_pool(features, proposals, sizes)))
+        boxes, scores, labels = heads.postprocess_detections(*judged, proposals, sizes)
+        kept = [nms(*tile, SAME_BOX_ABOVE) for tile in zip(boxes, scores)]
+        pooled = heads.mask_roi_pool(features, [own[chosen] for own, chosen in zip(boxes, kept)], sizes)
+        masks = heads.mask_predictor(heads.mask_head(pooled)).split([len(chosen) for chosen in kept])
+        return [self._detections(*tile) for tile in zip(boxes, scores, labels, kept, masks)]
+
+    def _detections(
+        self, boxes: Tensor, scores: Tensor, labels: Tensor, kept: Tensor, masks: Tensor
+    ) -> Detections:
+        """`masks` has every class's logits for the boxes that are `kept`."""
+        own = masks[torch.arange(len(kept), device=kept.device), labels[kept]]
+        logits = F.pad(own.sigmoid(), (1, 1, 1, 1)) - 0.5
+        low, high = boxes[kept].split(2, dim=1)
+        half_sides = (high - low) / 2 * logits.shape[2] / (logits.shape[2] - 2)
+        windows = torch.cat([half_sides.diag_embed(), (low + high)[..., None] / 2], dim=2)
+        saturated = int((scores > 0.5).sum()) >= 0.9 * self.limit
+        # Its score is the probability of its class.
+        return Detections(logits, scores[kept], labels[kept] - 1, scores[kept], saturated, windows)
 
 
 def _as_float(module: nn.Module, inputs: Any, outputs: Any) -> Any:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from plankexp.models.seeded.windows import into_windows, move, sides
+from plankexp.models.seeded.windows import covered, into_windows, move, sides
 
 SAME_ABOVE = 0.4  # IoU at which two masks are one animal
 VOTE_ABOVE = 0.6  # IoU at which a duplicate is close enough to refine the outline
@@ -22,7 +22,7 @@ def merge_duplicates(logits: Tensor, windows: Tensor, scores: Tensor) -> tuple[T
     kept = _survivors(iou > SAME_ABOVE, logits.amax((1, 2)) > 0)
     votes = F.normalize((iou[kept] > VOTE_ABOVE) * scores, p=1, dim=1)
     winner, voter = votes.nonzero().T
-    seen = move(logits[voter], windows[voter], windows[kept[winner]], logits.shape[1:], -LOGIT_LIMIT)
+    seen = move(logits, windows, windows[kept[winner]], logits.shape[1:], -LOGIT_LIMIT, voter)
     ballots = F.one_hot(winner, max(len(kept), 1)).T[: len(kept)] * votes[winner, voter]
     return kept, (ballots @ seen.flatten(1)).unflatten(1, logits.shape[1:]), votes
 
@@ -47,16 +47,15 @@ def _survivors(same: Tensor, candidates: Tensor) -> Tensor:
 def _overlaps(logits: Tensor, windows: Tensor) -> Tensor:
     """(N, N): each mask's IoU with itself and the later ones near it."""
     if (windows == windows[:1]).all():
-        masks = (logits.flatten(1) > 0).float()
+        masks = covered(logits.flatten(1))
         shared = masks @ masks.T
         return shared / (shared.diagonal()[:, None] + shared.diagonal() - shared).clamp(min=1)
     near = into_windows(windows, windows[None, :, :, 2]).abs().amax(-1) < NEAR
-    first, second = near.triu(1).nonzero().T
-    inside = F.adaptive_avg_pool2d(logits, COMPARED) > 0
-    seen = move(logits[second], windows[second], windows[first], COMPARED, -1) > 0
-    window_areas = sides(windows).prod(1)
-    areas = inside.float().mean((1, 2)) * window_areas
-    shared = (seen & inside[first]).float().mean((1, 2)) * window_areas[first]
-    iou = torch.eye(len(logits), device=logits.device)
+    first, second = near.triu().fill_diagonal_(True).nonzero().T
+    seen = covered(move(logits, windows, windows[first], COMPARED, -1, second))
+    inside, window_areas = seen[first == second], sides(windows).prod(1)
+    areas = inside.mean((1, 2)) * window_areas
+    shared = (seen * inside.index_select(0, first)).mean((1, 2)) * window_areas[first]
+    iou = logits.new_zeros(len(logits), len(logits))
     iou[first, second] = shared / (areas[first] + areas[second] - shared).clamp(min=1)
-    return iou
+    return iou.fill_diagonal_(1)

@@ -7,10 +7,11 @@ from torch.nn import functional as F
 from plankexp.models.backbone import Backbone
 from plankexp.models.layers import dice_loss, full_precision
 from plankexp.models.seeded.duplicates import distinct, merge_duplicates
-from plankexp.models.seeded.outliner import LOGIT_LIMIT, WINDOW, Outliner, on_tile
+from plankexp.models.seeded.outliner import LOGIT_LIMIT, WINDOW, Outliner, Subjects, within_tile
 from plankexp.models.seeded.pixels import Features, PixelDecoder
 from plankexp.models.seeded.queries import QueryDecoder
-from plankexp.models.seeded.windows import fit_windows, move, sides, whole_tile, window_points
+from plankexp.models.seeded.sampling import window_points
+from plankexp.models.seeded.windows import covered, fit_windows, move, on_tile, sides, whole_tile
 from plankexp.models.segmenter import MIN_SCORE, Detections, Segmenter
 from plankexp.settings import SeededSettings
 
@@ -51,9 +52,15 @@ class Seeded(Segmenter):
             "classes": 0.25 * (classes * weights).sum(),
         }
         if self.outliner:
-            size = images.shape[-1]
-            first, frames = decoded.masks.detach(), whole_tile(size, images.device)
-            logits, windows, judged = self._look(images, features, cells, decoded.queries, first, frames)
+            subjects = Subjects(rows.expand_as(cells), _points(cells, features), decoded.queries)
+            logits, windows, judged = self._look(
+                images,
+                self.outliner.detail(features.middle),
+                Subjects(*(part.flatten(0, 1) for part in subjects)),
+                decoded.masks.detach().flatten(0, 1),
+                whole_tile(images.shape[-1], images.device),
+            )
+            logits, windows, judged = (part.unflatten(0, cells.shape) for part in (logits, windows, judged))
             with full_precision(images):
                 target, iou = _in_windows(masks, slots, 16 * target4.sum((2, 3)), logits.detach(), windows)
             losses["outlines"] = 2 * (_mask_loss(logits, target) * weights).sum()
@@ -61,22 +68,15 @@ class Seeded(Segmenter):
         return losses
 
     def _look(
-        self,
-        images: Tensor,
-        features: Features,
-        cells: Tensor,
-        queries: Tensor,
-        masks: Tensor,
-        frames: Tensor,
+        self, images: Tensor, detail: Tensor, subjects: Subjects, masks: Tensor, frames: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """From masks (B, Q, h, w) that fill `frames`: better ones, their windows, and logits of their IoU."""
+        """From masks (N, h, w) that fill `frames`: better ones, their windows, and logits of their IoU."""
         assert self.outliner
-        seeds = _points(cells, features)
         with full_precision(images):
-            windows = fit_windows(masks, frames, seeds)
+            windows = fit_windows(masks, frames, subjects.seeds)
             first = move(masks, frames, windows, WINDOW, -LOGIT_LIMIT).clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
-        correction, quality = self.outliner(images, features.middle, queries, seeds, windows, first)
-        return first + correction, windows, quality
+        second, quality = self.outliner(images, detail, subjects, windows, first)
+        return second, windows, quality
 
     def _training_seeds(self, logits: Tensor, alone: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One seed inside each animal, and more drawn from the predicted map, mistakes included.
@@ -105,32 +105,37 @@ class Seeded(Segmenter):
         if not cells.numel():
             nothing = features.seeds.flatten()[:0]
             return Detections(features.fine[0, :0].float(), nothing, cells[0], nothing)
-        parts = (self._decode(image, features, group) for group in cells.split(SEEDS_AT_ONCE, dim=1))
-        dense, logits, windows, quality, classes = (torch.cat(column, dim=1)[0] for column in zip(*parts))
+        parts = [self._decode(image, features, group) for group in cells.split(SEEDS_AT_ONCE, dim=1)]
+        dense, logits, windows, quality, classes = map(torch.cat, zip(*parts))
         scores, order = quality.sigmoid().sort(descending=True, stable=True)
         order, scores = order[scores >= MIN_SCORE], scores[scores >= MIN_SCORE]
         with full_precision(image):
-            kept, merged, votes = merge_duplicates(logits[order], windows[order], scores)
+            kept, merged, votes = merge_duplicates(logits.index_select(0, order), windows[order], scores)
             confidences, labels = (votes @ classes[order].softmax(1)).max(1)
             if not self.outliner or not len(kept):
                 return Detections(merged, scores[kept], labels, confidences)
-            merged = _with_detail(merged, windows[order[kept]], dense[order[kept]])
+            merged = _with_detail(merged, windows[order[kept]], dense, order[kept])
         return Detections(merged, scores[kept], labels, confidences, windows=windows[order[kept]])
 
     def _decode(self, image: Tensor, features: Features, cells: Tensor) -> tuple[Tensor, ...]:
-        decoded = self.queries(features, cells)
-        dense, queries, classes, quality = decoded.masks, decoded.queries, decoded.classes, decoded.quality
-        logits, windows = dense, whole_tile(image.shape[-1], image.device).expand(*cells.shape, 2, 3)
-        for _ in range(self.looks if self.outliner else 0):
-            order = quality[0].argsort(descending=True, stable=True)
+        """For the seeds that are kept: first masks, last ones and their windows, quality and classes."""
+        decoded, alive = self.queries(features, cells), torch.arange(cells.shape[1], device=cells.device)
+        logits, quality = decoded.masks[0], decoded.quality[0]
+        windows = whole_tile(image.shape[-1], image.device).expand(len(alive), 2, 3)
+        if not self.outliner:
+            return logits, logits, windows, quality, decoded.classes[0]
+        detail = self.outliner.detail(features.middle)
+        subjects = Subjects(torch.zeros_like(alive), _points(cells[0], features), decoded.queries[0])
+        for look in range(self.looks):
+            order = quality.argsort(descending=True, stable=True)
             with full_precision(image):
-                kept = order[
-                    distinct(logits[0, order], windows[0, order], _points(cells[0, order], features))
-                ]
-            parts = (cells, dense, queries, classes, logits, windows)
-            cells, dense, queries, classes, logits, windows = (part[:, kept] for part in parts)
-            logits, windows, quality = self._look(image, features, cells, queries, logits, windows)
-        return dense, logits, windows, quality, classes
+                compared = logits if look else logits[:, ::2, ::2]  # whole tiles, at a quarter of the work
+                kept = order[distinct(compared.index_select(0, order), windows[order], subjects.seeds[order])]
+            alive, subjects = alive[kept], Subjects(*(part[kept] for part in subjects))
+            logits, windows, quality = self._look(
+                image, detail, subjects, logits.index_select(0, kept), windows[kept]
+            )
+        return decoded.masks[0].index_select(0, alive), logits, windows, quality, decoded.classes[0, alive]
 
 
 def _points(cells: Tensor, features: Features) -> Tensor:
@@ -139,11 +144,11 @@ def _points(cells: Tensor, features: Features) -> Tensor:
     return torch.stack([cells % columns, cells // columns], dim=-1) * 4 + 2.0
 
 
-def _with_detail(logits: Tensor, windows: Tensor, dense: Tensor) -> Tensor:
+def _with_detail(logits: Tensor, windows: Tensor, dense: Tensor, source: Tensor) -> Tensor:
     """At twice the samples, with what the first masks hold between them, such as a copepod's bristles."""
     shape, tile = (2 * WINDOW[0], 2 * WINDOW[1]), whole_tile(2 * dense.shape[-1], dense.device)
     coarse, fine = (
-        move(dense, tile, windows, one, -LOGIT_LIMIT).clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
+        move(dense, tile, windows, one, -LOGIT_LIMIT, source).clamp_(-LOGIT_LIMIT, LOGIT_LIMIT)
         for one in (WINDOW, shape)
     )
     return fine + F.interpolate((logits - coarse)[:, None], shape, mode="bilinear")[:, 0]
@@ -155,9 +160,9 @@ def _in_windows(
     """The true masks of `slots` in the windows, and the IoU of `logits` with the whole animals of `areas`."""
     size, points = masks.shape[-1], window_points(windows, WINDOW)
     x, y = points.long().clamp_(0, size - 1).unbind(-1)
-    inside = on_tile(points, size)
+    inside = within_tile(on_tile(windows, size).flatten(0, 1)).view_as(logits)
     target = masks.flatten(1).gather(1, (slots[..., None, None] * size**2 + y * size + x).flatten(1))
-    target, predicted = (target.view_as(inside) & inside).float(), ((logits > 0) & inside).float()
+    target, predicted = target.view_as(inside) * inside, covered(logits) * inside
     # Counted in samples. The 0.95 lets the count inside the window stand, unless the animal runs out of it.
     true = torch.maximum(0.95 * areas * WINDOW[0] * WINDOW[1] / sides(windows).prod(-1), target.sum((2, 3)))
     shared = (predicted * target).sum((2, 3))
@@ -181,7 +186,6 @@ def _mask_loss(logits: Tensor, target: Tensor, pooled: bool = False) -> Tensor:
 
 
 def _iou(logits: Tensor, target: Tensor) -> Tensor:
-    predicted, true = logits.flatten(2) > 0, target.flatten(2) >= 0.5
-    return (predicted & true).sum(-1, dtype=torch.int32) / (predicted | true).sum(
-        -1, dtype=torch.int32
-    ).clamp(min=1)
+    predicted, true = covered(logits), (target + 0.5).floor_()
+    shared = (predicted * true).sum((2, 3))
+    return shared / (predicted.sum((2, 3)) + true.sum((2, 3)) - shared).clamp(min=1)

@@ -4,14 +4,25 @@ Every animal then lies the same way up, so a few examples teach where one ends a
 A thin one is also seen at full resolution across its body.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from plankexp.models.layers import conv_block, full_precision, mlp, resize_like
-from plankexp.models.seeded.windows import into_windows, sample_tile, sides, unit_points, window_points
+from plankexp.models.seeded.sampling import sample, unit_axis
+from plankexp.models.seeded.windows import into_windows, on_tile, sides
 
 WINDOW = (32, 64)  # samples across the animal and along it
 LOGIT_LIMIT = 4.0  # on the first mask, so that the second look can overrule it
+
+
+class Subjects(NamedTuple):
+    """N animals to be looked at."""
+
+    tiles: Tensor  # (N,) indices in the batch
+    seeds: Tensor  # (N, 2) x, y in pixels: which animal is meant
+    queries: Tensor  # (N, width)
 
 
 class Outliner(nn.Module):
@@ -32,42 +43,41 @@ class Outliner(nn.Module):
         self.quality = mlp(2 * half + 5, width, 1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(
-        self, images: Tensor, middle: Tensor, queries: Tensor, seeds: Tensor, windows: Tensor, first: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Corrections (B, Q, *WINDOW) to the logits `first`, of that shape, and logits of the result's IoU.
+    def detail(self, middle: Tensor) -> Tensor:
+        """What it reads of `Features.middle`."""
+        return self.context(middle).float()
 
-        `middle` is as in `Features`. `seeds` (B, Q, 2) say which animal is meant.
-        """
-        size, shape, first = images.shape[-1], first.shape, first.flatten(0, 1)[:, None]
-        detail = self.context(middle)
+    def forward(
+        self, images: Tensor, detail: Tensor, subjects: Subjects, windows: Tensor, first: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The logits `first` (N, *WINDOW) corrected, and logits of their IoU."""
         with full_precision(images):
-            points = window_points(windows, WINDOW)
+            placed, first = on_tile(windows, images.shape[-1]), first[:, None]
             cues = [
-                _standardised(sample_tile(images, points, size)),
+                _standardised(sample(images, subjects.tiles, placed, WINDOW).contiguous()),
                 first / LOGIT_LIMIT,
-                on_tile(points, size).flatten(0, 1)[:, None],
-                _from_seed(into_windows(windows, seeds[:, :, None]).flatten(0, 2)),
+                within_tile(placed)[:, None],
+                *_from_seed(into_windows(windows, subjects.seeds[:, None])[:, 0]),
             ]
-            detail = sample_tile(detail, window_points(windows, (WINDOW[0] // 2, WINDOW[1] // 2)), size)
+            detail = sample(detail, subjects.tiles, placed, (WINDOW[0] // 2, WINDOW[1] // 2))
         level1 = self.read(torch.cat(cues, dim=1).contiguous(memory_format=torch.channels_last))
         level2 = self.down2(level1)
         level2 = self.mix2(level2 + detail.to(level2.dtype))
         level4 = self.down4(level2)
-        extents = (sides(windows) / 64).log()
-        hint = self.hint(torch.cat([queries, extents], dim=-1)).flatten(0, 1)
+        hint = self.hint(torch.cat([subjects.queries, (sides(windows) / 64).log()], dim=-1))
         level8 = self.mix8(self.down8(level4) + hint[..., None, None])
-        rising = self.up4(level4 + resize_like(level8, level4))
-        rising = self.up2(level2 + resize_like(rising, level2))
-        correction = LOGIT_LIMIT * self.correction(level1 + resize_like(rising, level1)).float()
-        summary = [level8.mean((2, 3)), hint, _agreement(first, first + correction.detach())]
-        quality = self.quality(torch.cat(summary, dim=1)).float()
-        return correction.view(shape), quality.view(shape[:2])
+        rising = self.up4(resize_like(level8, level4).add_(level4))
+        rising = self.up2(resize_like(rising, level2).add_(level2))
+        second = first + LOGIT_LIMIT * self.correction(resize_like(rising, level1).add_(level1)).float()
+        summary = [level8.mean((2, 3)), hint, _agreement(first, second.detach())]
+        return second[:, 0], self.quality(torch.cat(summary, dim=1)).float()[:, 0]
 
 
-def on_tile(points: Tensor, size: int) -> Tensor:
-    x, y = ((points >= 0) & (points < size)).unbind(-1)
-    return x & y
+def within_tile(placed: Tensor) -> Tensor:
+    """(N, *WINDOW): 1.0 for the samples on the tile, of windows that `on_tile` has placed."""
+    return sample(placed.new_ones(1, 1, 1, 1), placed.new_zeros(len(placed)).long(), placed, WINDOW, 0.0)[
+        :, 0
+    ]
 
 
 def _standardised(views: Tensor) -> Tensor:
@@ -76,17 +86,18 @@ def _standardised(views: Tensor) -> Tensor:
     return views / (views.square().mean((1, 2, 3), keepdim=True).sqrt() + 0.005)
 
 
-def _from_seed(seeds: Tensor) -> Tensor:
-    """(N, 3, *WINDOW): each sample's place along and across from its window's seed, and its nearness."""
-    offsets = unit_points(WINDOW, seeds.device).T.unflatten(1, WINDOW) - seeds[..., None, None]
-    nearness = 1 / (1 + 50 * offsets.square().sum(1, keepdim=True))
-    return torch.cat([offsets.clamp(-2, 2), 2 * nearness], dim=1)
+def _from_seed(seeds: Tensor) -> list[Tensor]:
+    """Three of (N, 1, *WINDOW): each sample's place along and across from its seed, and its nearness."""
+    along = unit_axis(WINDOW[1], seeds.device) - seeds[:, 0, None, None, None]
+    across = unit_axis(WINDOW[0], seeds.device)[:, None] - seeds[:, 1, None, None, None]
+    nearness = (25 * along.square() + (25 * across.square() + 0.5)).reciprocal_()
+    return [along.clamp(-2, 2).expand_as(nearness), across.clamp(-2, 2).expand_as(nearness), nearness]
 
 
 def _agreement(first: Tensor, second: Tensor) -> Tensor:
     """(N, 5): how crisp and large the second mask is, and how far it moved from the first."""
     before, after = first.sigmoid().flatten(1), second.sigmoid().flatten(1)
     area, shared = after.sum(1) + 1, (before * after).sum(1)
-    rim = second.sigmoid()[..., [0, -1]].flatten(1).sum(1)
+    rim = second[..., :: WINDOW[1] - 1].sigmoid().sum((1, 2, 3))
     shares = [after.square().sum(1) / area, shared / area, shared / (before.sum(1) + 1), rim / (rim + 4)]
     return torch.stack([*(4 * share - 2 for share in shares), area.log() - 5], dim=1)

@@ -49,4 +49,5 @@ class PixelDecoder(nn.Module):
         fine = self.mix2((stem2 + resize_like(self.reduce4(middle), stem2)).relu_())
         # In half precision a plateau's cells tie, and each would count as a peak.
         with full_precision(images):
-            return Features(context, middle, fine, self.seeds(middle.float()))
+            weight, bias = (part.float() for part in self.seeds.parameters())
+            return Features(context, middle, fine, F.conv2d(middle.float(), weight, bias))

@@ -35,7 +35,14 @@ class Decoded(NamedTuple):
 def _grid(rows: int, columns: int, stride: int, device: torch.device) -> Tensor:
     """(rows * columns, 6): the monomials of each cell, in `UNIT`s from the tile's centre."""
     extent = torch.tensor([columns, rows], device=device) * (stride / UNIT)
-    return monomials((cell_centres(rows, columns, device) - 0.5) * extent)
+    grid = monomials((cell_centres(rows, columns, device) - 0.5) * extent)
+    return grid.T.contiguous().T  # products with it are quicker along the cells
+
+
+@lru_cache(16)
+@torch.inference_mode(False)
+def _cell_positions(rows: int, columns: int, width: int, device: torch.device) -> Tensor:
+    return sine_positions(3 * _grid(rows, columns, 8, device)[:, 3:5], width, 30)
 
 
 def _ellipse(parameters: Tensor, seeds: Tensor) -> Tensor:
@@ -65,7 +72,7 @@ def _describe(logits: Tensor, grid: Tensor, seeds: Tensor) -> Tensor:
         spread = (xx + yy).clamp(min=0) + 1e-2
         centre = [x - seeds[..., 0], y - seeds[..., 1]]
         shape = [(xx - yy) / spread, 2 * xy / spread, spread.log() / 2]
-        crispness = weights.square().sum(-1) / area
+        crispness = weights.square_().sum(-1) / area
         return torch.stack([*centre, *shape, area.log1p() / 2 - 2, 4 * crispness - 2], dim=-1).clamp(-4, 4)
 
 
@@ -98,30 +105,41 @@ class QueryDecoder(nn.Module):
     def forward(self, features: Features, cells: Tensor) -> Decoded:
         """`cells` (B, Q) are seeds, as flat positions in the stride-4 map."""
         rows, columns = features.middle.shape[2:]
-        grid8, grid4, grid2 = (_grid(rows * 4 // s, columns * 4 // s, s, cells.device) for s in (8, 4, 2))
+        grid4, grid2 = (_grid(rows * 4 // s, columns * 4 // s, s, cells.device) for s in (4, 2))
         seeds = grid4[cells, 3:5]
         context_cells = (cells // columns // 2 * (columns // 2) + cells % columns // 2)[..., None]
         values = tokens(features.context)
         local = tokens(features.middle).take_along_dim(cells[..., None], dim=1)
         queries = self.start(torch.cat([values.take_along_dim(context_cells, dim=1), local], dim=-1))
-        keys = values + sine_positions(3 * grid8[:, 3:5], self.width, 30)
+        keys = values + _cell_positions(rows // 2, columns // 2, self.width, cells.device)
         at = sine_positions(3 * seeds, self.width, 30)
-        halved = F.avg_pool2d(features.fine, 2)
+        halved = _with_grid(F.avg_pool2d(features.fine, 2), grid4)
         drafts = []
         for layer, head in zip(self.layers, self.mask_heads):
-            drafts.append(_mask_logits(head(queries), halved, grid4, seeds))
+            drafts.append(_mask_logits(head(queries), halved, seeds))
             draft = drafts[-1].detach()
-            allowed = (F.max_pool2d(draft, 2).flatten(2) > ATTEND_ABOVE).scatter_(2, context_cells, True)
+            allowed = (_halved_maxima(draft).flatten(2) > ATTEND_ABOVE).scatter_(2, context_cells, True)
             queries = layer(queries, _describe(draft, grid4, seeds), at, keys, values, allowed)
-        masks = _mask_logits(self.mask_heads[-1](queries), features.fine, grid2, seeds)
+        masks = _mask_logits(self.mask_heads[-1](queries), _with_grid(features.fine, grid2), seeds)
         quality = self.quality(torch.cat([queries, _describe(masks, grid2, seeds)], dim=-1))
         return Decoded(drafts, masks, quality[..., 0].float(), self.classes(queries).float(), queries)
 
 
-def _mask_logits(predicted: Tensor, pixels: Tensor, grid: Tensor, seeds: Tensor) -> Tensor:
-    """Each query's embedding times the pixels' features, plus a bias, minus its ellipse."""
-    likeness = predicted[..., 6:] @ pixels.flatten(2)
+def _halved_maxima(maps: Tensor) -> Tensor:
+    """As max_pool2d, which also works out where they were."""
+    rows = torch.maximum(maps[..., 0::2, :], maps[..., 1::2, :])
+    return torch.maximum(rows[..., 0::2], rows[..., 1::2])
+
+
+def _with_grid(pixels: Tensor, grid: Tensor) -> Tensor:
+    """(B, h, w, 6 + C) in float32: each cell's monomials, then its features."""
+    cells = grid.unflatten(0, pixels.shape[2:]).expand(len(pixels), -1, -1, -1)
+    return torch.cat([cells.contiguous(), pixels.permute(0, 2, 3, 1).float()], dim=3)
+
+
+def _mask_logits(predicted: Tensor, pixels: Tensor, seeds: Tensor) -> Tensor:
+    """Each query's embedding times the pixels' features, plus a bias, minus its ellipse, in one product."""
     with full_precision(pixels):  # the ellipse's terms nearly cancel
-        shape = predicted[..., :6].float()
-        weights = F.pad(shape[..., 5:], (5, 0)) - _ellipse(shape, seeds)
-        return (weights @ grid.T + likeness).unflatten(2, pixels.shape[2:])
+        shape, embedding = predicted.float().tensor_split([6], dim=-1)
+        weights = torch.cat([F.pad(shape[..., 5:], (5, 0)) - _ellipse(shape, seeds), embedding], dim=-1)
+        return (weights @ pixels.flatten(1, 2).mT).unflatten(2, pixels.shape[1:3])

@@ -4,11 +4,14 @@ A window is a map (..., 2, 3) from the (-1, 1) square to a tile's pixels; its x 
 Half precision cannot hold positions, so all of this is called outside autocast.
 """
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from plankexp.models.layers import cell_centres, monomials
+from plankexp.models.seeded.sampling import Shape, sample
 
 REACH, MARGIN = 3.0, 7.0  # a window's half side: standard deviations of its mask, plus pixels
 
@@ -17,9 +20,14 @@ def whole_tile(size: int, device: torch.device) -> Tensor:
     return F.pad(torch.eye(2, device=device), (0, 1), value=1) * size / 2
 
 
+def covered(logits: Tensor) -> Tensor:
+    """1.0 where they exceed 0, else 0.0. By way of booleans it takes a CPU several times as long."""
+    return logits.sign().relu_()
+
+
 def fit_windows(logits: Tensor, frames: Tensor, seeds: Tensor) -> Tensor:
     """Windows around masks (..., h, w) that fill the windows `frames`. A seed stands in for an empty mask."""
-    sums = (logits > 0).flatten(-2).float() @ monomials(unit_points(logits.shape[-2:], logits.device))
+    sums = F.linear(covered(logits).flatten(-2), _unit_monomials(*logits.shape[-2:], logits.device))
     sums = sums + monomials(into_windows(frames, seeds[..., None, :])[..., 0, :])
     means = sums / sums[..., 5:]
     centre, linear = means[..., 3:5, None], frames[..., :2]
@@ -34,16 +42,11 @@ def fit_windows(logits: Tensor, frames: Tensor, seeds: Tensor) -> Tensor:
     )
 
 
-def unit_points(shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """(rows * columns, 2): the x, y of a window's samples, in its own coordinates."""
-    return 2 * cell_centres(shape[0], shape[1], device) - 1
-
-
-def window_points(windows: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """(..., rows, columns, 2): the same in the tile's pixels."""
-    y, x = ((2 * torch.arange(count, device=windows.device) + 1) / count - 1 for count in shape)
-    along, across, centre = windows[..., None, :, :].unbind(-1)
-    return (along * x[:, None] + centre)[..., None, :, :] + (across * y[:, None])[..., None, :]
+@lru_cache(16)
+@torch.inference_mode(False)  # training may reuse it
+def _unit_monomials(rows: int, columns: int, device: torch.device) -> Tensor:
+    """(6, rows * columns), of a window's samples in its own coordinates."""
+    return monomials(2 * cell_centres(rows, columns, device) - 1).T.contiguous()
 
 
 def into_windows(windows: Tensor, points: Tensor) -> Tensor:
@@ -57,18 +60,27 @@ def sides(windows: Tensor) -> Tensor:
     return 2 * windows[..., :2].norm(dim=-2)
 
 
-def sample_tile(maps: Tensor, points: Tensor, size: int) -> Tensor:
-    """(B * Q, C, h, w) of maps (B, C, H, W) that cover a tile of `size`, at points (B, Q, h, w, 2)."""
-    grid = points.flatten(1, 2) * (2 / size) - 1
-    values = F.grid_sample(maps.float(), grid, padding_mode="border", align_corners=False)
-    return values.permute(0, 2, 3, 1).reshape(-1, *points.shape[2:4], maps.shape[1]).permute(0, 3, 1, 2)
+def on_tile(windows: Tensor, size: int) -> Tensor:
+    """The same windows as maps to the tile's own (-1, 1) square."""
+    return windows * (2 / size) - F.pad(windows.new_ones(2, 1), (2, 0))
 
 
-def move(logits: Tensor, frames: Tensor, windows: Tensor, shape: tuple[int, ...], outside: float) -> Tensor:
-    """Masks (..., h, w) that fill the windows `frames`, as seen through `windows` with `shape` samples."""
+def move(
+    logits: Tensor,
+    frames: Tensor,
+    windows: Tensor,
+    shape: Shape,
+    outside: float,
+    source: Tensor | None = None,
+) -> Tensor:
+    """Masks (N, h, w) that fill the windows `frames`, as seen through `windows` with `shape` samples.
+
+    `source` says which mask each window shows; by default each has its own.
+    """
+    if source is None:
+        source = torch.arange(len(logits), device=logits.device)
+    else:
+        frames = frames.expand(len(logits), 2, 3)[source]
     linear = into_windows(F.pad(frames[..., :2], (0, 1)), windows[..., :2].mT).mT
     offset = into_windows(frames, windows[..., None, :, 2]).mT
-    grid = window_points(torch.cat([linear, offset], dim=-1), shape)
-    masks = logits.reshape(-1, 1, *logits.shape[-2:])
-    moved = F.grid_sample(masks, grid.reshape(-1, *shape, 2), padding_mode="border", align_corners=False)
-    return moved.view(grid.shape[:-1]).masked_fill_(torch.maximum(*grid.abs().unbind(-1)) > 1, outside)
+    return sample(logits[:, None], source, torch.cat([linear, offset], dim=-1), shape, outside)[:, 0]
