@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Instance:
         cropped = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].copy()
         return cls(x + int(columns[0]), y + int(rows[0]), cropped, score, label, confidence)
 
-    @property
+    @cached_property
     def box(self) -> Box:
         return self.x, self.y, self.x + self.mask.shape[1], self.y + self.mask.shape[0]
 

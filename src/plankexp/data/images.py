@@ -108,7 +108,7 @@ def _decode(path: Path, content: bytes, alpha: bool) -> Image:
         raise tiff.several_pages(path)
     if raw.ndim == 2:
         return raw
-    return cv2.cvtColor(raw, cv2.COLOR_BGRA2RGBA if raw.shape[2] == 4 else cv2.COLOR_BGR2RGB)
+    return cv2.cvtColor(raw, cv2.COLOR_BGRA2RGBA if raw.shape[2] == 4 else cv2.COLOR_BGR2RGB, raw)
 
 
 def _decode_tiff(path: Path, content: bytes, read: Callable[[Any], Image] = tiff.whole) -> Image:

@@ -27,8 +27,10 @@ def polygons(item: Instance) -> list[list[float]]:
 def _ring(contour: NDArray[Any]) -> NDArray[np.float64]:
     """Few points along the middles of the pixels' outer sides."""
     corners = (contour[:, 0] + 1) // FINE
-    corners = corners[(corners != np.roll(corners, 1, axis=0)).any(1)]
-    middles = ((corners + np.roll(corners, 1, axis=0)) / 2).astype(np.float32)
+    before = np.concatenate([corners[-1:], corners[:-1]])
+    moved = (corners[:, 0] != before[:, 0]) | (corners[:, 1] != before[:, 1])
+    corners, before = corners.compress(moved, axis=0), before.compress(moved, axis=0)
+    middles = (corners + before).astype(np.float32) / 2
     simple = cv2.approxPolyDP(middles, TOLERANCE, True)[:, 0] if len(corners) > 24 else corners
     return (simple if len(simple) > 3 else corners).astype(float)
 

@@ -18,12 +18,16 @@ MAX_OUTLINE = 2**21  # pixels along a polygon, which is traced in memory
 
 def encode(item: Instance, size: tuple[int, int]) -> Rle:
     height, width = size
-    columns, rows = np.nonzero(np.diff(item.mask.T, axis=1, prepend=False, append=False))
-    edges = (columns + item.x) * height + rows + item.y
-    # A run that leaves one column at the bottom and enters the next at the top is one run.
-    edges, repeats = np.unique(edges, return_counts=True)
-    edges = edges[(repeats == 1) & (edges < height * width)]
-    return _compress(np.diff(edges, prepend=0, append=height * width).tolist(), size)
+    rows, columns = item.mask.shape
+    framed = np.zeros((columns, rows + 2), bool)
+    framed[:, 1:-1] = item.mask.T
+    changes = np.flatnonzero(framed[:, 1:] != framed[:, :-1])
+    edges = changes + changes // (rows + 1) * (height - rows - 1) + (item.x * height + item.y)
+    if rows == height:  # a run that leaves one column at the bottom and enters the next at the top is one run
+        edges, repeats = np.unique(edges, return_counts=True)
+        edges = edges[repeats == 1]
+    bounds = np.concatenate([[0], edges[edges < height * width], [height * width]])
+    return _compress((bounds[1:] - bounds[:-1]).tolist(), size)
 
 
 def decode(rle: Rle, score: float = 1.0, label: int = 0) -> Instance:

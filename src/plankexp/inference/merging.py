@@ -6,6 +6,9 @@ however far the animal runs past the strip, and fails for animals that merely cr
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +19,7 @@ from plankexp.instances import (
     Box,
     Instance,
     Instances,
+    Mask,
     enclosing,
     intersect,
     overlapping_pairs,
@@ -61,8 +65,8 @@ class _Seams:
             sign * far if edge == border else edge
             for edge, border, sign in zip(tile, self.photo, (-1, -1, 1, 1))
         )
-        x, y = np.arange(box[0], box[2]) + 0.5, np.arange(box[1], box[3]) + 0.5
-        return np.minimum(np.minimum(x - x0, x1 - x), np.minimum(y - y0, y1 - y)[:, None]).astype(np.float32)
+        x, y = (np.arange(box[axis] + 0.5, box[axis + 2], dtype=np.float32) for axis in (0, 1))
+        return np.minimum(np.minimum(x - x0, x1 - x), np.minimum(y - y0, y1 - y)[:, None])
 
 
 def merge_pieces(
@@ -99,10 +103,12 @@ def _discounted(animals: Sequence[Instance]) -> Iterator[Instance]:
         if animals[j].area > RIDER_BELOW * animals[i].area:
             better[j].append(animals[i])
     for animal, others in zip(animals, better):
-        covered = (
-            np.any([one.within(animal.box) for one in others], axis=0)[animal.mask].mean() if others else 0
-        )
+        covered = np.count_nonzero(_union(others, animal.box) & animal.mask) / animal.area if others else 0
         yield replace(animal, score=animal.score * (1 - MAX_DISCOUNT * float(covered) ** 2))
+
+
+def _union(animals: Sequence[Instance], window: Box) -> Mask:
+    return reduce(or_, (one.within(window) for one in animals))
 
 
 def _neighbours(tiles: Sequence[Box]) -> dict[Box, list[Box]]:
@@ -162,12 +168,11 @@ def _blend(pieces: Sequence[Piece], seams: _Seams) -> Instance:
     for tile in dict.fromkeys(piece.tile for piece in pieces):
         if window := intersect(box, tile):
             seen = [piece.seen for piece in pieces if piece.tile == tile]
-            inside = np.any([one.within(window) for one in seen], axis=0)
+            inside = _union(seen, window)
             weight = seams.trust(window, tile) * max(one.score for one in seen)
             votes[slices(window, box)] += np.where(inside, weight, -weight)
     # Squared areas let the tiles that saw most of the animal decide its score and label.
-    weights = [float(piece.seen.area) ** 2 for piece in pieces]
-    score = float(np.average([piece.seen.score for piece in pieces], weights=weights))
-    fullest = pieces[int(np.argmax(weights))].seen
+    score = fmean([piece.seen.score for piece in pieces], [piece.seen.area**2 for piece in pieces])
+    fullest = max((piece.seen for piece in pieces), key=lambda seen: seen.area)
     blended = Instance.trimmed(votes > 0, box[0], box[1], score, fullest.label, fullest.confidence)
     return blended if blended.mask.size else replace(fullest, score=score)

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from math import sqrt
 from pathlib import Path
 from random import Random
@@ -14,6 +15,7 @@ from plankexp.ecology.objects import Row
 from plankexp.instances import Instance, Instances, grow
 from plankexp.reports.html import Figure, write_report
 from plankexp.reports.pictures import thumbnail
+from plankexp.threads import in_threads
 
 MAX_OVERVIEWS = 200
 OVERVIEW_PIXELS, ALL_OVERVIEW_PIXELS = 36e6, 100e6
@@ -29,7 +31,8 @@ class FoundReport:
         self.overviews: list[dict[str, Any]] = []
         self.outlines: dict[int, tuple[int, Outline]] = {}  # the overview and the polygons, by object id
         self.per_taxon, self.random = max(1, MAX_THUMBNAILS // taxa), Random(0)
-        self.thumbnails: dict[str, list[tuple[float, int, str]]] = {}  # heaps of lot, object id and picture
+        self.lots: dict[str, list[tuple[float, int]]] = {}  # heaps of lot and object id, by taxon
+        self.pictures: dict[int, str] = {}
 
     def add(
         self, name: str, scan: Scan, animals: Instances, rows: Sequence[Row], outlines: Sequence[Outline]
@@ -39,21 +42,24 @@ class FoundReport:
                 row["object_id"]: (len(self.overviews), one) for row, one in zip(rows, outlines)
             }
             self.overviews.append(overview(name, scan, self.pixels))
+        drawn: dict[int, Instance] = {}
         for index in animals.reading_order():
             # Keeping the highest lots gives a fair sample of a taxon that has too many to show.
-            kept, lot = self.thumbnails.setdefault(rows[index]["taxon"], []), self.random.random()
-            if len(kept) < self.per_taxon or lot > kept[0][0]:
-                push = heapq.heappush if len(kept) < self.per_taxon else heapq.heapreplace
-                push(kept, (lot, rows[index]["object_id"], portrait(scan, animals[index])))
+            kept, number = self.lots.setdefault(rows[index]["taxon"], []), rows[index]["object_id"]
+            drawn[number] = animals[index]
+            heapq.heappush(kept, (self.random.random(), number))
+            if len(kept) > self.per_taxon:
+                _, lost = heapq.heappop(kept)
+                del (drawn if lost in drawn else self.pictures)[lost]
+        self.pictures.update(zip(drawn, in_threads(partial(portrait, scan), drawn.values()), strict=True))
 
     def write(self, path: Path, rows: Sequence[Row], counts: Counts, **values: Any) -> None:
         unit = "um" if rows and all("um_per_px" in row for row in rows) else "px"
         totals = Counter(row["taxon"] for row in rows)
-        pictures = {number: address for kept in self.thumbnails.values() for _, number, address in kept}
         objects = [
-            shown(row, unit, pictures.get(row["object_id"]), *self.outlines.get(row["object_id"], ()))
+            shown(row, unit, self.pictures.get(row["object_id"]), *self.outlines.get(row["object_id"], ()))
             for row in rows
-            if row["object_id"] in pictures or row["object_id"] in self.outlines
+            if row["object_id"] in self.pictures or row["object_id"] in self.outlines
         ]
         write_report(
             path,
