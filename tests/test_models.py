@@ -95,6 +95,8 @@ def test_a_folded_network_finds_the_same_and_leaves_the_original(model, init, mo
             value.uniform_(0.5, 1.5)
         elif name.endswith("running_mean"):
             value.uniform_(-0.2, 0.2)
+    if model == "seeded":  # untrained, its masks would be empty
+        network.outliner.correction.bias.fill_(1)
     before, quick = deepcopy(network.state_dict()), folded(network)
     [expected], [found] = network.detect(images), quick.detect(images)
     assert (

@@ -13,6 +13,7 @@ from plankexp.data.dataset import load_dataset
 from plankexp.data.stream import Stream
 from plankexp.data.taxonomy import Taxon
 from plankexp.instances import Instance, Instances
+from plankexp.pci import kernels
 from plankexp.pci.atlas import Atlas
 from plankexp.pci.export import export_coco
 from plankexp.pci.painter import Painter
@@ -235,11 +236,29 @@ def test_only_reachable_pixels_are_painted_and_none_is_left_out(seed):
     everywhere = one.sprites.at(*views, pixels // 128**2, pixels % 128, pixels // 128 % 128).view(
         4, 4, 10, 128, 128
     )
-    everywhere *= plan.used[..., None, None] & one._inside(plan.canvas)
+    everywhere *= plan.used[..., None, None] * one._inside(plan.canvas)
     masks, batch = everywhere[3] > 0.5, one(plan)
     assert torch.equal(batch.masks, masks & (masks.sum((2, 3), keepdim=True) >= 4))
     assert torch.allclose(batch.images[:, 0], 200 / 255 * (1 + everywhere[0]).prod(1), atol=1e-4)
     assert sum(plan.slot_pixels) < 0.2 * len(pixels)
+
+
+@pytest.mark.parametrize("paste", ["opaque", "translucent"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_compiled_painter_equals_the_plain_one(paste, seed, monkeypatch):
+    noise = np.random.default_rng(seed).integers(100, 255, (70, 150, 3), np.uint8)
+    one = painter(
+        background=noise, seed=seed, paste=paste, lsj=(0.1, 2), touching=0.5, jitter=0.3, blur=seed == 0
+    )
+    plan = one.planner.batch(range(12))
+    compiled = one(plan)
+    monkeypatch.setattr(kernels, "serve", lambda _: False)
+    plain = one(plan)
+    torch.testing.assert_close(compiled.images, plain.images, atol=1e-3, rtol=0)
+    assert (compiled.masks ^ plain.masks).sum() < 1e-4 * plain.masks.sum()
+    assert torch.equal(compiled.valid, plain.valid) and torch.equal(
+        compiled.valid, compiled.masks.any(3).any(2)
+    )
 
 
 def test_the_blur_is_a_gaussian():

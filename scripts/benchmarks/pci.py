@@ -14,23 +14,27 @@ from benchmarks.timing import Case, Setup, compared, medians
 from benchmarks.train_step import SMALL_VIT, our_step
 from plankexp import hardware
 from plankexp.data.augment import albumentations
+from plankexp.data.cutouts import Individual
 from plankexp.pci.datamodule import PciDataModule
+from plankexp.pci.sprites import contrast_of, water_behind
 from plankexp.runs.materials import Materials
 from plankexp.train import compose
 
 
 class PeerPcis(Dataset):
-    """The paper's recipe as it is usually written, with each animal warped only inside its box."""
+    """As it is usually written, with each animal warped only inside its box. It lays none in contact."""
 
     def __init__(self, materials: Materials) -> None:
-        self.pci, self.tiling = materials.settings.pci, materials.tiling
-        self.sprites = [
-            np.dstack([one.pixels, one.mask.view(np.uint8)]) for one in materials.dataset.individuals
-        ]
+        self.pci, self.tiling, dataset = materials.settings.pci, materials.tiling, materials.dataset
+        self.opaque, typical = self.pci.paste == "opaque", np.median(dataset.backgrounds[0], (0, 1))
+        self.animals, self.distractors = (
+            [self._sprite(one, typical) for one in group]
+            for group in (dataset.individuals, dataset.distractors)
+        )
         tile, size = self.tiling.tile, self.tiling.size
         self.backgrounds = [
             np.pad(one, [*((0, max(0, tile - side)) for side in one.shape[:2]), (0, 0)], "symmetric")
-            for one in materials.dataset.backgrounds
+            for one in dataset.backgrounds
         ]
         flips = [albumentations.HorizontalFlip(), albumentations.VerticalFlip()]
         blur = albumentations.GaussianBlur(sigma_limit=(0.1, 2), p=float(self.pci.blur))
@@ -40,34 +44,53 @@ class PeerPcis(Dataset):
             zooms, area_for_downscale="image", p=1
         )  # ours does not alias either
         crop = albumentations.RandomCrop(size, size, pad_if_needed=True, pad_position="random")
-        self.jitter = albumentations.Compose([shrink, crop, flips[0]])
+        relight = [
+            albumentations.MultiplicativeNoise((0.75, 1.2), per_channel=True, p=1),
+            albumentations.RandomGamma(p=1),
+        ]
+        self.jitter = albumentations.Compose([shrink, crop, flips[0], *(relight if self.pci.jitter else [])])
+
+    def _sprite(self, one: Individual, typical: np.ndarray) -> np.ndarray:
+        """In 8 bits, with the mask last. A translucent one holds the light that it absorbs."""
+        colour = (
+            one.pixels if self.opaque else -255 * contrast_of(one, water_behind(one, typical)).clip(max=0)
+        )
+        return np.dstack([colour, one.mask]).astype(np.uint8)
 
     def __len__(self) -> int:
         return 10**9
 
     def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """The image, and a bit for each animal at each pixel."""
         cv2.setNumThreads(1)
         rng, tile = np.random.default_rng(number), self.tiling.tile
         image = self.water(image=self.backgrounds[rng.integers(len(self.backgrounds))])["image"].copy()
-        owners = np.zeros((tile, tile), np.uint8)
-        for slot in range(1, rng.integers(self.pci.count[0], self.pci.count[1] + 1) + 1):
-            sprite = self.sprites[rng.integers(len(self.sprites))]
-            sprite = cv2.flip(sprite, 1) if rng.random() < 0.5 else sprite
-            scale, centre, place = (
-                rng.uniform(*self.pci.scale),
-                np.divide(sprite.shape[1::-1], 2),
-                rng.uniform(0, tile, 2),
-            )
-            warp = cv2.getRotationMatrix2D(centre, rng.uniform(0, 360), scale)
-            reach = np.abs(warp[:, :2]) @ centre
-            (x0, y0), (x1, y1) = np.clip([place - reach, place + reach + 1], 0, tile).astype(int)
-            warp[:, 2] += place - centre - (x0, y0)
-            warped = cv2.warpAffine(sprite, warp, (x1 - x0, y1 - y0))
-            inside = warped[..., 3] > 0
-            np.copyto(image[y0:y1, x0:x1], warped[..., :3], where=inside[..., None])
-            owners[y0:y1, x0:x1][inside] = slot
+        owners = np.zeros((tile, tile), np.int16)
+        for _ in range(rng.integers(self.pci.distractors + 1) if self.distractors else 0):
+            self._paste(rng, self.distractors, image, owners, 0)
+        for slot in range(rng.integers(self.pci.count[0], self.pci.count[1] + 1)):
+            self._paste(rng, self.animals, image, owners, 1 << slot)
         seen = self.jitter(image=image, mask=owners)
         return seen["image"], seen["mask"]
+
+    def _paste(
+        self, rng: np.random.Generator, sprites: list, image: np.ndarray, owners: np.ndarray, bit: int
+    ) -> None:
+        sprite, tile = sprites[rng.integers(len(sprites))], self.tiling.tile
+        sprite = cv2.flip(sprite, 1) if rng.random() < 0.5 else sprite
+        centre, place = np.divide(sprite.shape[1::-1], 2), rng.uniform(0, tile, 2)
+        warp = cv2.getRotationMatrix2D(centre, rng.uniform(0, 360), rng.uniform(*self.pci.scale))
+        reach = np.abs(warp[:, :2]) @ centre
+        (x0, y0), (x1, y1) = np.clip([place - reach, place + reach + 1], 0, tile).astype(int)
+        warp[:, 2] += place - centre - (x0, y0)
+        warped, below = cv2.warpAffine(sprite, warp, (x1 - x0, y1 - y0)), image[y0:y1, x0:x1]
+        colour, inside = cv2.cvtColor(warped, cv2.COLOR_RGBA2RGB), warped[..., 3].copy()
+        if self.opaque:
+            cv2.copyTo(colour, inside, below)
+            owners[y0:y1, x0:x1][inside > 0] = bit
+        else:
+            cv2.multiply(below, ~colour, below, 1 / 255)
+            owners[y0:y1, x0:x1] |= inside * np.int16(bit)
 
 
 def case(name: str, given: list[str], pcis: int, repeats: int) -> Case:
@@ -78,9 +101,7 @@ def case(name: str, given: list[str], pcis: int, repeats: int) -> Case:
     )
     data, cores = PciDataModule(materials.painter().to(device), 0), os.cpu_count() or 1
     planner, steps, starts = data.painter.planner, max(1, pcis // data.batch_size), count(0, data.batch_size)
-    slots = torch.arange(1, materials.settings.pci.count[1] + 1, device=device, dtype=torch.uint8)[
-        :, None, None
-    ]
+    bits = 1 << torch.arange(materials.settings.pci.count[1], device=device, dtype=torch.int16)[:, None, None]
 
     def ours() -> object:
         plan = planner.batch(range(first := next(starts), first + data.batch_size))
@@ -97,7 +118,7 @@ def case(name: str, given: list[str], pcis: int, repeats: int) -> Case:
 
     def peer() -> None:
         for images, owners in islice(batches, steps):
-            images.to(device).permute(0, 3, 1, 2) / 255, owners.to(device)[:, None] == slots
+            images.to(device).permute(0, 3, 1, 2) / 255, (owners.to(device)[:, None] & bits).bool()
 
     times = medians({"ours": lambda: [ours() and None for _ in range(steps)], "OpenCV": peer}, repeats)
     step = medians({"step": our_step(materials, ours())[1]}, min(repeats, 2))
@@ -109,9 +130,7 @@ def run(setup: Setup) -> Iterator[Case]:
     on_gpu = hardware.best_device().type == "cuda"
     cases = {
         "the paper's recipe": [*overrides(setup, "paper"), *([] if on_gpu or setup.quick else SMALL_VIT)],
-        "the default recipe": overrides(
-            setup, "gpu" if on_gpu else "laptop"
-        ),  # the peer's is still the simpler
+        "the default recipe": overrides(setup, "gpu" if on_gpu else "laptop"),
     }
     for name, given in cases.items():
         if setup.only in name:

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from plankexp.pci import kernels
+
 
 class Atlas(nn.Module):
     """Holds each (height, width, channels) picture at the halvings that `scales` (least, most) call for."""
 
-    sheet: Tensor  # (1, channels, height, width)
+    sheet: Tensor  # (height, width, channels)
     frames: Tensor  # (pictures, levels, 4): x, y, width, height on the sheet
     sizes: Tensor  # (pictures, 2): width, height as given
     to_grid: Tensor  # (2, 1): a pixel of the sheet, in grid_sample's units
@@ -28,14 +30,13 @@ class Atlas(nn.Module):
         level_scales = self.top_scale / 2 ** np.arange(self.levels)
         frames = _pack(np.maximum((sizes[:, None] * level_scales[:, None]).round(), 1).astype(int))
         width, height = (frames[..., :2] + frames[..., 2:]).max((0, 1)) + 1
-        sheet = np.zeros((pictures[0].shape[2], height, width), np.float32)
+        sheet = np.zeros((height, width, pictures[0].shape[2]), np.float32)
         for picture, levels in zip(pictures, frames):
             for x, y, w, h in levels:
-                reduced = cv2.resize(picture, (w, h), interpolation=cv2.INTER_AREA)
-                sheet[:, y : y + h, x : x + w] = reduced.transpose(2, 0, 1)
+                sheet[y : y + h, x : x + w] = cv2.resize(picture, (w, h), interpolation=cv2.INTER_AREA)
         to_grid = 2 / np.array([[width], [height]])
         for name, values in {
-            "sheet": sheet[None],
+            "sheet": sheet,
             "frames": frames,
             "sizes": sizes,
             "to_grid": to_grid,
@@ -48,35 +49,45 @@ class Atlas(nn.Module):
         `to_picture` (N, 2, 3) maps a view's (x, y, 1) to the picture's, with (0, 0) at a top left corner.
         Here it may flip and zoom but not turn, so positions are worked out for one row and one column.
         """
-        maps, origin, extent = self._levels(index, to_picture)
+        maps, origin, extent = self.places(index, to_picture).split([3, 1, 1], dim=2)
         centres = torch.arange(-margin, size + margin, device=index.device) + 0.5
         position = maps.diagonal(dim1=1, dim2=2)[..., None] * centres + maps[..., 2:]  # (N, 2, size)
-        position = extent - (position.remainder(2 * extent) - extent).abs()
-        x, y = self._on_grid(position, origin, extent, inset=0.5).unbind(1)
+        position = _on_sheet(
+            extent - (position.remainder(2 * extent) - extent).abs(), origin, extent, inset=0.5
+        )
+        if kernels.serve(position):
+            views = position.new_empty(len(index), 3, len(centres), len(centres))
+            for (x, y), view in zip(position.numpy(), views.numpy()):
+                kernels.sample_crossings(self.sheet.numpy(), x, y, view)
+            return views
+        x, y = (position * self.to_grid - 1).unbind(1)
         return self._sample(F.pad(x[:, None, :, None], (0, 1)) + F.pad(y[:, :, None, None], (1, 0)))
 
     def at(self, index: Tensor, to_picture: Tensor, view: Tensor, x: Tensor, y: Tensor) -> Tensor:
         """(channels, P): pixel (`x`, `y`) of view number `view`, all (P,). Outside a picture it is 0."""
-        table = torch.cat(self._levels(index, to_picture), dim=2).permute(2, 1, 0).flatten(0, 1)
+        table = self.places(index, to_picture).permute(2, 1, 0).flatten(0, 1)
         per_x, per_y, offset, origin, extent = table.gather(1, view.expand(10, -1)).view(5, 2, -1)
-        position = offset.addcmul(per_x, x + 0.5).addcmul_(per_y, y + 0.5)
-        return self._sample(self._on_grid(position, origin, extent, inset=-0.5).T[None, None])[0, :, 0]
+        position = _on_sheet(
+            offset.addcmul(per_x, x + 0.5).addcmul_(per_y, y + 0.5), origin, extent, inset=-0.5
+        )
+        return self._sample(position.mul_(self.to_grid).sub_(1).T[None, None])[0, :, 0]
 
-    def _levels(self, index: Tensor, to_picture: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The maps (N, 2, 3) to the level that suits each zoom, and its origin and extent (N, 2, 1)."""
+    def places(self, index: Tensor, to_picture: Tensor) -> Tensor:
+        """(N, 2, 5): the maps to the level that suits each zoom, then its origin and its extent."""
         stride = to_picture[:, :, 0].norm(dim=1)  # picture pixels per view pixel
         level = (stride * self.top_scale).log2().floor().clamp(0, self.levels - 1).long()
         origin, extent = self.frames[index, level][..., None].split(2, dim=1)
-        return to_picture * (extent / self.sizes[index][..., None]), origin, extent
-
-    def _on_grid(self, position: Tensor, origin: Tensor, extent: Tensor, inset: float) -> Tensor:
-        """Half a pixel inside the frame repeats its edge; half a pixel outside reaches the empty gutter."""
-        return position.clamp_(min=inset).clamp_(max=extent - inset).add_(origin).mul_(self.to_grid).sub_(1)
+        return torch.cat([to_picture * (extent / self.sizes[index][..., None]), origin, extent], dim=2)
 
     def _sample(self, grid: Tensor) -> Tensor:
         # Nothing lies past the sheet. Zero padding would go to cuDNN, which copies the sheet for each view.
-        sheet = self.sheet.expand(len(grid), -1, -1, -1)
+        sheet = self.sheet.permute(2, 0, 1).expand(len(grid), -1, -1, -1)
         return F.grid_sample(sheet, grid, padding_mode="border", align_corners=False)
+
+
+def _on_sheet(position: Tensor, origin: Tensor, extent: Tensor, inset: float) -> Tensor:
+    """Half a pixel inside the frame repeats its edge; half a pixel outside reaches the empty gutter."""
+    return position.clamp_(min=inset).clamp_(max=extent - inset).add_(origin)
 
 
 def _pack(sizes: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -11,6 +11,7 @@ from plankexp.settings import PciSettings
 END_TO_END = 0.6  # of the animals that are laid against another
 CLONES = 0.5  # of those: the cells of a colony are alike
 ENDS = 0.72  # `Shapes.along` past which the outline counts as an end
+MIRRORS = np.array([[[1], [1]], [[-1], [1]]])  # factors on a map: as it is, and flipped
 
 
 class Clusters(NamedTuple):
@@ -76,12 +77,12 @@ def _lay_against(rng: np.random.Generator, animals: Clusters, shapes: Shapes, sl
         chained = cluster[before] < before  # then one end is taken
         free = np.linalg.norm(ends - behind, axis=1).argmax() if chained else rng.integers(2)
         here = _near_end(rng, shapes.along[host] * (2 * free - 1))
-        there = _near_end(rng, shapes.along[guest] * rng.choice([-1, 1]))
-    tangent = linear[before] @ shapes.tangent[host, here] * np.sign(np.linalg.det(linear[before]))
-    bearing = np.arctan2(tangent[1], tangent[0]) + np.pi + rng.normal(0, 0.02)
-    poses = [_turned(linear[slot] * [[flip], [1]], shapes.tangent[guest, there], bearing) for flip in (1, -1)]
+        there = _near_end(rng, shapes.along[guest] * (2 * rng.integers(2) - 1))
+    bearing = _bearing(linear[before], shapes.tangent[host, here]) + np.pi + rng.normal(0, 0.02)
+    poses = linear[slot] * MIRRORS
+    poses = _rotation(bearing - _bearing(poses, shapes.tangent[guest, there])) @ poses
     outward = outline[here] - outline.mean(0)
-    reaches = [outward @ pose @ (shapes.centre[guest] - shapes.outline[guest, there]) for pose in poses]
+    reaches = outward @ poses @ (shapes.centre[guest] - shapes.outline[guest, there])
     linear[slot] = poses[np.argmax(reaches) if end_to_end else rng.integers(2)]
     slack = rng.normal(0, 0.12 * min(shapes.thickness[host], shapes.thickness[guest]), 2)
     offset[slot] = outline[here] + slack - linear[slot] @ shapes.outline[guest, there]
@@ -89,14 +90,18 @@ def _lay_against(rng: np.random.Generator, animals: Clusters, shapes: Shapes, sl
 
 
 def _near_end(rng: np.random.Generator, along: Array) -> int:
-    return int(rng.choice(np.flatnonzero(along >= min(ENDS, along.max()))))
+    near = np.flatnonzero(along >= min(ENDS, along.max()))
+    return int(near[rng.integers(len(near))])
 
 
-def _turned(linear: Array, tangent: Array, bearing: float) -> Array:
-    x, y = linear @ tangent * np.sign(np.linalg.det(linear))  # a mirrored outline runs the other way round
-    return _rotation(np.array(bearing - np.arctan2(y, x))) @ linear
+def _bearing(linear: Array, tangent: Array) -> Array:
+    x, y = (linear @ tangent).T * np.sign(
+        np.linalg.det(linear)
+    )  # a mirrored outline runs the other way round
+    return np.arctan2(y, x)
 
 
-def _rotation(angle: Array) -> Array:
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.moveaxis(np.array([[cos, -sin], [sin, cos]]), (0, 1), (-2, -1))
+def _rotation(angles: Array) -> Array:
+    """(N, 2, 2) from (N,)."""
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.array([[cos, sin], [-sin, cos]]).T

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from kornia.enhance import adjust_gamma
 from kornia.filters import get_gaussian_kernel1d
 from torch import Tensor, nn
 
 from plankexp.data.cutouts import Group, Individual
 from plankexp.data.images import Image
 from plankexp.instances import slices
+from plankexp.pci import kernels
 from plankexp.pci.atlas import Atlas
 from plankexp.pci.plan import MAX_BLUR, Cast, Plan, Planner
 from plankexp.pci.shapes import Shapes
@@ -80,8 +80,8 @@ class Painter(nn.Module):
         # Half precision cannot hold positions on the atlas.
         with torch.autocast(self.labels.device.type, enabled=False):
             water = self._water(plan)
-            images = torch.where(self._inside(plan.canvas), water, water.mean((2, 3), keepdim=True))
-            masks, areas = self._paste(images, plan)
+            images = water.mean((2, 3), keepdim=True).lerp(water, self._inside(plan.canvas))
+            masks, areas = (self._paste if kernels.serve(images) else self._paste_plainly)(images, plan)
             if self.settings.jitter:
                 images = _relight(images, plan)
         animals = slice(self.planner.distractor_slots, None)
@@ -89,6 +89,23 @@ class Painter(nn.Module):
         return Batch(images.clamp_(0, 1), masks[:, animals], labels, areas[:, animals] >= MIN_AREA)
 
     def _paste(self, images: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
+        places = self.sprites.places(plan.individual.flatten(), plan.to_individual.flatten(0, 1))
+        masks = np.zeros((*plan.individual.shape, self.size, self.size), bool)
+        areas = np.zeros(plan.individual.shape, np.int64)
+        kernels.paste_runs(
+            self.sprites.sheet.numpy(),
+            places.unflatten(0, plan.individual.shape).numpy(),
+            plan.strength.numpy(),
+            self.settings.paste == "opaque",
+            images.numpy(),
+            masks,
+            areas,
+            plan.runs.numpy(),
+        )
+        masks[(areas > 0) & (areas < MIN_AREA)] = False
+        return torch.from_numpy(masks), torch.from_numpy(areas)
+
+    def _paste_plainly(self, images: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
         """Lay the slots on `images` one after another. Returns their masks (B, K, S, S) and areas (B, K).
 
         An opaque animal hides those below, and only what shows is labelled, as in the paper. Translucent
@@ -132,10 +149,10 @@ class Painter(nn.Module):
         return water
 
     def _inside(self, canvas: Tensor) -> Tensor:
-        """(B, 1, S, S): false on the padding around a PCI that was shrunk."""
+        """(B, 1, S, S): 0 on the padding around a PCI that was shrunk, and 1 elsewhere."""
         centres = torch.arange(self.size, device=canvas.device) + 0.5
-        spans = (centres >= canvas[:, 0, :, None]) & (centres <= canvas[:, 1, :, None])
-        return spans[:, None, 0, None, :] & spans[:, None, 1, :, None]
+        spans = ((centres >= canvas[:, 0, :, None]) & (centres <= canvas[:, 1, :, None])).float()
+        return spans[:, None, 0, None, :] * spans[:, None, 1, :, None]
 
 
 def _within_budget(backgrounds: Sequence[Image], pixels: float, side: int) -> Sequence[Image]:
@@ -158,4 +175,6 @@ def _pixels(plan: Plan) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 
 def _relight(images: Tensor, plan: Plan) -> Tensor:
-    return adjust_gamma((images * plan.light[..., None, None]).clamp_(0, 1), plan.gamma)
+    """By way of logarithms, a power takes half as long."""
+    lit = images.mul_(plan.light[..., None, None]).clamp_(1e-9, 1)
+    return lit.log_().mul_(plan.gamma[:, None, None, None]).exp_()
