@@ -2,10 +2,12 @@
 
 import csv
 import json
-import shutil
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -14,7 +16,7 @@ from sahi import AutoDetectionModel
 from sahi.predict import get_sliced_prediction
 
 from benchmarks.inputs import made_scan, overrides
-from benchmarks.timing import Case, Setup, compared, seconds
+from benchmarks.timing import Case, Setup, compared, medians, seconds
 from plankexp import hardware
 from plankexp.evaluation.files import evaluate
 from plankexp.files import write_text
@@ -75,8 +77,11 @@ def with_sahi(model: Path, image: Path, out: Path) -> list[dict[str, Any]]:
     return found
 
 
-def with_ours(model: Path, image: Path, truth: Path, out: Path) -> Case:
-    """It also measures each animal, and writes the report and two COCO files."""
+def with_ours(model: Path, image: Path, out: Path) -> float:
+    """It also measures each animal, and writes the report and two COCO files.
+
+    Returns the share of the time that was not spent in the network.
+    """
     detect, inside = Predictor._detect, []
 
     def timed(self: Predictor, views: Any) -> Any:
@@ -88,11 +93,7 @@ def with_ours(model: Path, image: Path, truth: Path, out: Path) -> Case:
     threads = torch.get_num_threads() if hardware.best_device().type == "cpu" else 1
     with patch.object(Predictor, "_detect", timed):
         taken = seconds(lambda: predict(model, [image], out))
-    return {
-        "seconds": taken,
-        "outside_network": 1 - sum(inside) / threads / taken,
-        **_accuracy(truth, out / "instances.json"),
-    }
+    return 1 - sum(inside) / threads / taken
 
 
 def _accuracy(truth: Path, found: Path) -> Case:
@@ -100,30 +101,43 @@ def _accuracy(truth: Path, found: Path) -> Case:
     return {name: scores[name] for name in ("AP50", "predicted_count")}
 
 
-def one_scan(setup: Setup, models: dict[str, Path], size: tuple[int, int], count: int) -> Iterator[Case]:
-    (image, truth), out, found = made_scan(setup, size, count), setup.scratch / "found", []
-    shutil.rmtree(out, ignore_errors=True)
-    out.mkdir()
-    peer = seconds(lambda: found.extend(with_sahi(models[SAME], image, out / "sahi")))
-    write_text(out / "sahi.json", json.dumps([one for one in found if one["segmentation"]], default=float))
-    peer_accuracy = _accuracy(truth, out / "sahi.json")
-    for name, model in models.items():
-        ours = with_ours(model, image, truth, out / name)
-        times = {"ours": ours.pop("seconds"), "SAHI": peer}
-        yield compared(f"{count} animals, {name}", times, **ours, peer_accuracy=peer_accuracy)
+def one_scan(
+    setup: Setup, models: dict[str, Path], size: tuple[int, int], count: int, repeats: int
+) -> Iterator[Case]:
+    image, truth = made_scan(setup, size, count)
+    sides = {"SAHI": partial(with_sahi, models[SAME])}
+    sides |= {name: partial(with_ours, model) for name, model in models.items()}
+    results: dict[str, list[Any]] = {name: [] for name in sides}
+    with TemporaryDirectory(dir=setup.scratch) as out:
+
+        def work(name: str) -> None:
+            """A new folder each time, or predict would remember the image."""
+            results[name].append(sides[name](image, Path(out, f"{name} {len(results[name])}")))
+
+        times = medians({name: partial(work, name) for name in sides}, repeats, warm_ups=0)
+        outlined = [one for one in results["SAHI"][0] if one["segmentation"]]
+        write_text(Path(out, "sahi.json"), json.dumps(outlined, default=float))
+        peer_accuracy = _accuracy(truth, Path(out, "sahi.json"))
+        for name in models:
+            yield compared(
+                f"{count} animals, {name}",
+                {"ours": times[name], "SAHI": times["SAHI"]},
+                outside_network=median(results[name]),
+                **_accuracy(truth, Path(out, f"{name} 0", "instances.json")),
+                peer_accuracy=peer_accuracy,
+            )
 
 
 def run(setup: Setup) -> Iterator[Case]:
-    """Each side is timed once: a scan is 130 tiles or more, and a repeat would take minutes."""
     models = {
         SAME: trained(setup, "maskrcnn", *MASK_RCNN, *PAPER_TILES),
         "seeded on the same tiles": trained(setup, "seeded-paper-tiles", "model=seeded", *PAPER_TILES),
         "the default model, on its own finer tiles": trained(setup, "seeded", "model=seeded"),
     }
     small = (300, 300) if setup.quick else (1000, 1800)
-    warm = list(one_scan(setup, models, small, 3 if setup.quick else 40))
+    warm = list(one_scan(setup, models, small, 3 if setup.quick else 40, 1))
     if setup.quick:
         yield from warm
     for count in () if setup.quick else (5000, 200):
         if setup.only in f"{count} animals":
-            yield from one_scan(setup, models, (8000, 10_000), count)
+            yield from one_scan(setup, models, (8000, 10_000), count, 3)

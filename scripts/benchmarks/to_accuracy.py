@@ -17,16 +17,15 @@ from plankexp.train import compose
 
 BUDGET = 120  # seconds of training
 BASELINES = ("unet", "maskrcnn", "mask2former_r50")
-STEPS = (25, 40, 60, 90, 135, 200, 300, 450, 700, 1000)  # each is a run of its own, with a whole schedule
+STEPS = [round(40 * 1.2**n) for n in range(18)]  # each is a run of its own, with a whole schedule
 
 
 def trained(setup: Setup, worms: Path, *given: str) -> Case:
-    """The seconds are those of the training loop. Reading the data and scoring are the same for all."""
+    """The seconds are those of the training loop. Reading the data and scoring are left out."""
     preset = "gpu" if hardware.best_device().type == "cuda" else "laptop"
     with TemporaryDirectory(dir=setup.scratch) as out:
-        run_job(
-            compose([*overrides(setup, preset), f"data.root={worms}", f"out={out}", "validations=1", *given])
-        )
+        unwatched = "trainer.limit_val_batches=0"
+        run_job(compose([*overrides(setup, preset), f"data.root={worms}", f"out={out}", unwatched, *given]))
         effort, test, validation = (
             json.loads(Path(out, f"{name}.json").read_bytes()) for name in ("effort", "metrics", "validation")
         )

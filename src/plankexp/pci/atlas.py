@@ -52,9 +52,8 @@ class Atlas(nn.Module):
         maps, origin, extent = self.places(index, to_picture).split([3, 1, 1], dim=2)
         centres = torch.arange(-margin, size + margin, device=index.device) + 0.5
         position = maps.diagonal(dim1=1, dim2=2)[..., None] * centres + maps[..., 2:]  # (N, 2, size)
-        position = _on_sheet(
-            extent - (position.remainder(2 * extent) - extent).abs(), origin, extent, inset=0.5
-        )
+        mirrored = extent - (position.remainder(2 * extent) - extent).abs()
+        position = _on_sheet(mirrored, origin, extent, inset=0.5)
         if kernels.serve(position):
             views = position.new_empty(len(index), 3, len(centres), len(centres))
             for (x, y), view in zip(position.numpy(), views.numpy()):
@@ -67,9 +66,8 @@ class Atlas(nn.Module):
         """(channels, P): pixel (`x`, `y`) of view number `view`, all (P,). Outside a picture it is 0."""
         table = self.places(index, to_picture).permute(2, 1, 0).flatten(0, 1)
         per_x, per_y, offset, origin, extent = table.gather(1, view.expand(10, -1)).view(5, 2, -1)
-        position = _on_sheet(
-            offset.addcmul(per_x, x + 0.5).addcmul_(per_y, y + 0.5), origin, extent, inset=-0.5
-        )
+        position = offset.addcmul(per_x, x + 0.5).addcmul_(per_y, y + 0.5)
+        position = _on_sheet(position, origin, extent, inset=-0.5)
         return self._sample(position.mul_(self.to_grid).sub_(1).T[None, None])[0, :, 0]
 
     def places(self, index: Tensor, to_picture: Tensor) -> Tensor:

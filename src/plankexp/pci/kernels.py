@@ -70,9 +70,8 @@ def paste_runs(
                 if opaque:
                     light = light * (one - sampled[3, step]) + colour
                 else:
-                    light = light * (one + min(max(colour * strength, -one), zero)) + max(
-                        colour * strength, zero
-                    )
+                    contrast = colour * strength
+                    light = light * (one + min(max(contrast, -one), zero)) + max(contrast, zero)
                 images[pci, channel, row, start + step] = light
         for below in range(0 if opaque else slot, slot + 1):
             gain = 0
@@ -96,14 +95,8 @@ def _sample_run(
 ) -> None:
     """Into `sampled` (4, length), as `Atlas.at`. `starts` and `shares` are scratch."""
     (height, width, _), half, cells = sheet.shape, np.float32(0.5), sheet.ravel()
-    xx, left, wide, yx, top, tall = (
-        place[0, 0],
-        place[0, 3],
-        place[0, 4],
-        place[1, 0],
-        place[1, 3],
-        place[1, 4],
-    )
+    xx, left, wide = place[0, 0], place[0, 3], place[0, 4]
+    yx, top, tall = place[1, 0], place[1, 3], place[1, 4]
     x, y = np.float32(first) + half, np.float32(row) + half
     x0, y0 = xx * x + place[0, 1] * y + place[0, 2], yx * x + place[1, 1] * y + place[1, 2]
     for step in range(length):

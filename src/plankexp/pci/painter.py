@@ -175,6 +175,6 @@ def _pixels(plan: Plan) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 
 def _relight(images: Tensor, plan: Plan) -> Tensor:
-    """By way of logarithms, a power takes half as long."""
+    """In place, which kornia's gamma is not."""
     lit = images.mul_(plan.light[..., None, None]).clamp_(1e-9, 1)
     return lit.log_().mul_(plan.gamma[:, None, None, None]).exp_()
