@@ -15,7 +15,7 @@ from plankexp.inference import merging
 from plankexp.inference.merging import Piece, merge_pieces
 from plankexp.inference.predictor import Predictor
 from plankexp.instances import Instance, Instances, intersect
-from plankexp.models.store import ModelCard
+from plankexp.models.store import ModelCard, load_model
 from plankexp.tiling import Tiling
 
 SIZE, TILING = (420, 420), Tiling(100, 20, 100)
@@ -143,6 +143,23 @@ def test_four_times_the_scan_takes_four_times_the_comparisons_and_no_more_tensor
         most.append(0)
         assert len(predictor(np.tile(cell, (repeats, repeats, 1)))) == repeats**2
     assert len(calls[1]) < 5 * len(calls[0]) and most[1] == most[0] <= 16
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+@torch.no_grad()
+def test_a_tile_gives_the_same_alone_and_among_others(stored, version):
+    network, _ = load_model(stored / version / "run/model.safetensors")
+    photo = torch.from_numpy(read_image(stored / version / "lake/images/test.png")).permute(2, 0, 1)
+    photo = torch.nn.functional.interpolate(photo[None] / 255, 128, mode="area")[0]
+    water = photo.flatten(1).median(1).values[:, None, None].expand_as(photo)
+    tiles = torch.stack([photo, water, torch.cat([photo[:, :64], water[:, 64:]], dim=1), photo])
+    together = network.detect(tiles)
+    assert len(together[0].scores) > len(together[2].scores) > len(together[1].scores)
+    for tile, found in zip(tiles, together):
+        [alone] = network.detect(tile[None])
+        assert len(found.scores) == len(alone.scores)
+        if len(found.scores):
+            torch.testing.assert_close(found, alone, atol=0.02, rtol=0.01)
 
 
 def test_no_result_depends_on_the_number_of_cores(stored):

@@ -91,6 +91,8 @@ def test_duplicates_merge_but_crossing_parallel_and_riding_animals_do_not():
         oval((64, 64), (10, 8), 0),
     ]
     logits, windows, _ = in_windows(masks)
-    kept, _, votes = merge_duplicates(logits, windows, torch.tensor([0.9, 0.6, 0.5, 0.4, 0.3]))
+    kept, _, votes = merge_duplicates(
+        logits, windows, torch.tensor([0.9, 0.6, 0.5, 0.4, 0.3]), torch.zeros(5)
+    )
     assert kept.tolist() == [0, 2, 3, 4]
     assert votes[0].tolist() == pytest.approx([0.6, 0.4, 0, 0, 0])

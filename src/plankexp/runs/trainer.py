@@ -75,7 +75,9 @@ def _check_values(arguments: Arguments) -> None:
             raise InputError(f"trainer.{name}={value}: it must be a number of steps, at least 1")
     for name, choices in CHOICES.items():
         if arguments.get(name, choices[0]) not in choices:
-            raise InputError(f"trainer.{name}={arguments[name]}: choose from {', '.join(map(str, choices))}")
+            raise InputError(
+                f"trainer.{name}={arguments[name]}: choose from {', '.join(dict.fromkeys(map(str, choices)))}"
+            )
 
 
 def count_ranks(arguments: Arguments) -> int:

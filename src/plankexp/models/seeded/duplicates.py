@@ -15,10 +15,12 @@ COMPARED = (16, 32)  # samples on which two masks are compared
 LOGIT_LIMIT = 8  # on one mask's say in a vote
 
 
-def merge_duplicates(logits: Tensor, windows: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def merge_duplicates(
+    logits: Tensor, windows: Tensor, scores: Tensor, tiles: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """Of N masks whose scores descend: which M are kept, their logits, and the votes (M, N) behind each."""
     logits = logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT)
-    iou = _overlaps(logits, windows)
+    iou = _overlaps(logits, windows, tiles)
     kept = _survivors(iou > SAME_ABOVE, logits.amax((1, 2)) > 0)
     votes = F.normalize((iou[kept] > VOTE_ABOVE) * scores, p=1, dim=1)
     winner, voter = votes.nonzero().T
@@ -27,13 +29,13 @@ def merge_duplicates(logits: Tensor, windows: Tensor, scores: Tensor) -> tuple[T
     return kept, (ballots @ seen.flatten(1)).unflatten(1, logits.shape[1:]), votes
 
 
-def distinct(logits: Tensor, windows: Tensor, seeds: Tensor) -> Tensor:
+def distinct(logits: Tensor, windows: Tensor, seeds: Tensor, tiles: Tensor) -> Tensor:
     """Of N masks, best first, those worth another look: not the same as a better one from a seed nearby.
 
     A far seed may yet find that its mask is two cells of a chain.
     """
     near = torch.cdist(seeds, seeds, compute_mode="donot_use_mm_for_euclid_dist") < NEARBY
-    return _survivors((_overlaps(logits, windows) > ALIKE_ABOVE) & near, torch.ones_like(near[0]))
+    return _survivors((_overlaps(logits, windows, tiles) > ALIKE_ABOVE) & near, torch.ones_like(near[0]))
 
 
 def _survivors(same: Tensor, candidates: Tensor) -> Tensor:
@@ -44,18 +46,23 @@ def _survivors(same: Tensor, candidates: Tensor) -> Tensor:
     return torch.from_numpy(np.flatnonzero(alive)).to(same.device)
 
 
-def _overlaps(logits: Tensor, windows: Tensor) -> Tensor:
-    """(N, N): each mask's IoU with itself and the later ones near it."""
+def _overlaps(logits: Tensor, windows: Tensor, tiles: Tensor) -> Tensor:
+    """(N, N): each mask's IoU with itself and the later ones near it in its tile."""
+    iou = logits.new_zeros(len(logits), len(logits))
     if (windows == windows[:1]).all():
-        masks = covered(logits.flatten(1))
-        shared = masks @ masks.T
-        return shared / (shared.diagonal()[:, None] + shared.diagonal() - shared).clamp(min=1)
-    near = into_windows(windows, windows[None, :, :, 2]).abs().amax(-1) < NEAR
+        for tile in tiles.unique():
+            own = (tiles == tile).nonzero()[:, 0]
+            masks = covered(logits.index_select(0, own).flatten(1))
+            shared = masks @ masks.T
+            iou[own[:, None], own] = shared / (shared.diagonal()[:, None] + shared.diagonal() - shared).clamp(
+                min=1
+            )
+        return iou
+    near = (into_windows(windows, windows[None, :, :, 2]).abs().amax(-1) < NEAR) & (tiles[:, None] == tiles)
     first, second = near.triu().fill_diagonal_(True).nonzero().T
     seen = covered(move(logits, windows, windows[first], COMPARED, -1, second))
     inside, window_areas = seen[first == second], sides(windows).prod(1)
     areas = inside.mean((1, 2)) * window_areas
     shared = (seen * inside.index_select(0, first)).mean((1, 2)) * window_areas[first]
-    iou = logits.new_zeros(len(logits), len(logits))
     iou[first, second] = shared / (areas[first] + areas[second] - shared).clamp(min=1)
     return iou.fill_diagonal_(1)

@@ -1,8 +1,11 @@
 """The seeded segmenter: where its seeds come from, and what it learns."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
 from plankexp.models.backbone import Backbone
 from plankexp.models.layers import dice_loss, full_precision
@@ -16,7 +19,8 @@ from plankexp.models.segmenter import MIN_SCORE, Detections, Segmenter
 from plankexp.settings import SeededSettings
 
 PEAK_ABOVE = -1.0  # seed logit
-SEEDS_AT_ONCE = 256
+SEEDS_AT_ONCE = 256  # of each tile
+UNUSED = -1  # pads the seeds of a tile that has fewer than another
 
 
 class Seeded(Segmenter):
@@ -52,11 +56,10 @@ class Seeded(Segmenter):
             "classes": 0.25 * (classes * weights).sum(),
         }
         if self.outliner:
-            subjects = Subjects(rows.expand_as(cells), _points(cells, features), decoded.queries)
             logits, windows, judged = self._look(
                 images,
                 self.outliner.detail(features.middle),
-                Subjects(*(part.flatten(0, 1) for part in subjects)),
+                _subjects(cells, features, decoded.queries),
                 decoded.masks.detach().flatten(0, 1),
                 whole_tile(images.shape[-1], images.device),
             )
@@ -94,54 +97,77 @@ class Seeded(Segmenter):
     def detect(self, images: Tensor) -> list[Detections]:
         features = self.pixels(self.backbone, images)
         peaks = (features.seeds == F.max_pool2d(features.seeds, 3, 1, 1)) & (features.seeds > PEAK_ABOVE)
-        detections = []
-        for index, tile in enumerate(peaks):
-            own = slice(index, index + 1)
-            parts = Features(*(part[own] for part in features))
-            detections.append(self._detect_tile(images[own], parts, tile.flatten().nonzero().T))
+        cells = pad_sequence([tile.flatten().nonzero()[:, 0] for tile in peaks], True, UNUSED)
+        nothing = features.seeds.flatten()[:0]
+        detections = [Detections(features.fine[0, :0].float(), nothing, cells[0, :0], nothing)] * len(images)
+        if busy := (cells != UNUSED).any(1).nonzero()[:, 0].tolist():
+            if len(busy) < len(images):
+                images, features = images[busy], Features(*(part[busy] for part in features))
+            for tile, found in zip(busy, self._detect_seeds(images, features, cells[busy])):
+                detections[tile] = found
         return detections
 
-    def _detect_tile(self, image: Tensor, features: Features, cells: Tensor) -> Detections:
-        if not cells.numel():
-            nothing = features.seeds.flatten()[:0]
-            return Detections(features.fine[0, :0].float(), nothing, cells[0], nothing)
-        parts = [self._decode(image, features, group) for group in cells.split(SEEDS_AT_ONCE, dim=1)]
-        dense, logits, windows, quality, classes = map(torch.cat, zip(*parts))
+    def _detect_seeds(self, images: Tensor, features: Features, cells: Tensor) -> Iterator[Detections]:
+        """All tiles' seeds go together: a tile with few would take longer in Python than in arithmetic."""
+        parts = [self._decode(images, features, group) for group in cells.split(SEEDS_AT_ONCE, dim=1)]
+        tiles, dense, logits, windows, quality, classes = map(torch.cat, zip(*parts))
         scores, order = quality.sigmoid().sort(descending=True, stable=True)
         order, scores = order[scores >= MIN_SCORE], scores[scores >= MIN_SCORE]
-        with full_precision(image):
-            kept, merged, votes = merge_duplicates(logits.index_select(0, order), windows[order], scores)
+        with full_precision(images):
+            kept, merged, votes = merge_duplicates(
+                logits.index_select(0, order), windows[order], scores, tiles[order]
+            )
             confidences, labels = (votes @ classes[order].softmax(1)).max(1)
-            if not self.outliner or not len(kept):
-                return Detections(merged, scores[kept], labels, confidences)
-            merged = _with_detail(merged, windows[order[kept]], dense, order[kept])
-        return Detections(merged, scores[kept], labels, confidences, windows=windows[order[kept]])
+            scores, kept = scores[kept], order[kept]
+            if self.outliner and len(kept):
+                merged = _with_detail(merged, windows[kept], dense, kept)
+        for tile in range(len(images)):
+            own = (tiles[kept] == tile).nonzero()[:, 0]
+            yield Detections(
+                merged.index_select(0, own),
+                scores[own],
+                labels[own],
+                confidences[own],
+                windows=windows[kept[own]],
+            )
 
-    def _decode(self, image: Tensor, features: Features, cells: Tensor) -> tuple[Tensor, ...]:
-        """For the seeds that are kept: first masks, last ones and their windows, quality and classes."""
-        decoded, alive = self.queries(features, cells), torch.arange(cells.shape[1], device=cells.device)
-        logits, quality = decoded.masks[0], decoded.quality[0]
-        windows = whole_tile(image.shape[-1], image.device).expand(len(alive), 2, 3)
+    def _decode(self, images: Tensor, features: Features, cells: Tensor) -> tuple[Tensor, ...]:
+        """For the seeds that are kept: tiles, first masks, last ones and their windows, quality and classes."""
+        decoded = self.queries(features, cells.clamp(min=0))
+        dense, classes = decoded.masks.flatten(0, 1), decoded.classes.flatten(0, 1)
+        quality = decoded.quality.masked_fill(cells == UNUSED, -torch.inf).flatten()
+        subjects, windows = (
+            _subjects(cells, features, decoded.queries),
+            whole_tile(images.shape[-1], cells.device),
+        )
+        alive, logits, windows = (
+            torch.arange(len(dense), device=cells.device),
+            dense,
+            windows.expand(len(dense), 2, 3),
+        )
         if not self.outliner:
-            return logits, logits, windows, quality, decoded.classes[0]
+            return subjects.tiles, dense, dense, windows, quality, classes
         detail = self.outliner.detail(features.middle)
-        subjects = Subjects(torch.zeros_like(alive), _points(cells[0], features), decoded.queries[0])
         for look in range(self.looks):
             order = quality.argsort(descending=True, stable=True)
-            with full_precision(image):
-                compared = logits if look else logits[:, ::2, ::2]  # whole tiles, at a quarter of the work
-                kept = order[distinct(compared.index_select(0, order), windows[order], subjects.seeds[order])]
+            order = order[quality[order] != -torch.inf]
+            compared = logits if look else logits[:, ::2, ::2]  # whole tiles, at a quarter of the work
+            with full_precision(images):
+                seeds, tiles = subjects.seeds[order], subjects.tiles[order]
+                kept = order[distinct(compared.index_select(0, order), windows[order], seeds, tiles)]
             alive, subjects = alive[kept], Subjects(*(part[kept] for part in subjects))
             logits, windows, quality = self._look(
-                image, detail, subjects, logits.index_select(0, kept), windows[kept]
+                images, detail, subjects, logits.index_select(0, kept), windows[kept]
             )
-        return decoded.masks[0].index_select(0, alive), logits, windows, quality, decoded.classes[0, alive]
+        return subjects.tiles, dense.index_select(0, alive), logits, windows, quality, classes[alive]
 
 
-def _points(cells: Tensor, features: Features) -> Tensor:
-    """The x, y of seeds, in the tile's pixels."""
+def _subjects(cells: Tensor, features: Features, queries: Tensor) -> Subjects:
+    """One for each of the seeds (B, Q), tile after tile."""
     columns = features.seeds.shape[3]
-    return torch.stack([cells % columns, cells // columns], dim=-1) * 4 + 2.0
+    tiles = torch.arange(len(cells), device=cells.device)[:, None].expand_as(cells)
+    points = torch.stack([cells % columns, cells // columns], dim=-1) * 4 + 2.0
+    return Subjects(*(part.flatten(0, 1) for part in (tiles, points, queries)))
 
 
 def _with_detail(logits: Tensor, windows: Tensor, dense: Tensor, source: Tensor) -> Tensor:
