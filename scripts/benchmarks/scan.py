@@ -14,6 +14,7 @@ from unittest.mock import patch
 import torch
 from sahi import AutoDetectionModel
 from sahi.predict import get_sliced_prediction
+from sahi.utils.cv import get_coco_segmentation_from_bool_mask
 
 from benchmarks.inputs import made_scan, overrides
 from benchmarks.timing import Case, Setup, compared, medians, seconds
@@ -57,7 +58,12 @@ def with_sahi(model: Path, image: Path, out: Path) -> list[dict[str, Any]]:
         category_mapping={str(number): name for number, name in enumerate(["water", *card.classes])},
     )
     share = tiling.overlap / tiling.tile
-    with torch.inference_mode(), hardware.autocast(device):
+    # SAHI stops at a mask that is too small to outline, but takes an object with none.
+    lenient = patch(
+        "sahi.models.torchvision.get_coco_segmentation_from_bool_mask",
+        lambda mask: get_coco_segmentation_from_bool_mask(mask) or None,
+    )
+    with torch.inference_mode(), hardware.autocast(device), lenient:
         found = get_sliced_prediction(
             str(image),
             detector,

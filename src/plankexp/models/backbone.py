@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from plankexp.errors import InputError, first_line
-from plankexp.models.layers import fused_attention_pays
+from plankexp.models.layers import choose_attention
 from plankexp.settings import BackboneSettings
 
 TAPS = (5, 8, 16, 24)  # the paper's blocks, out of 24; other depths keep the proportions
@@ -44,7 +44,7 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """One (B, width, rows, columns) map for each of `TAPS`."""
-        self._choose_attention(images.device)
+        choose_attention(self.vit.blocks, images.device)
         blocks = sorted(set(self.taps))
         pixels = self.normalise(self.fit_patches(images))
         maps = self.vit.forward_intermediates(pixels, blocks, norm=True, intermediates_only=True)
@@ -56,7 +56,7 @@ class Backbone(nn.Module):
 
     def encode_visible(self, images: Tensor, visible: Tensor) -> Tensor:
         """Tokens (B, V, width) of the patches `visible` (B, V); the others never enter the network."""
-        self._choose_attention(images.device)
+        choose_attention(self.vit.blocks, images.device)
         vit = self.vit
         patches = vit.patch_embed(self.normalise(images))  # (B, rows, columns, width)
         extra = [token for token in (vit.cls_token, vit.reg_token) if token is not None]
@@ -69,10 +69,6 @@ class Backbone(nn.Module):
             prefix = torch.cat(extra, dim=1) + (positions[:, :skipped] if skipped else 0)
             tokens = torch.cat([prefix.expand(len(tokens), -1, -1), tokens], dim=1)
         return vit.norm(vit.blocks(vit.norm_pre(tokens)))[:, vit.num_prefix_tokens :]
-
-    def _choose_attention(self, device: torch.device) -> None:
-        for block in self.vit.blocks:
-            block.attn.fused_attn = fused_attention_pays(device)
 
 
 def _create_vit(settings: BackboneSettings) -> VisionTransformer:

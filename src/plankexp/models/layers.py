@@ -1,6 +1,8 @@
 """Parts that more than one network uses."""
 
+from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -55,6 +57,12 @@ def resize_like(features: Tensor, other: Tensor) -> Tensor:
 def fused_attention_pays(device: torch.device) -> bool:
     """Not in bfloat16 on a CPU: there plain matrix products take half as long."""
     return device.type != "cpu" or not torch.is_autocast_enabled("cpu")
+
+
+def choose_attention(blocks: Iterable[Any], device: torch.device) -> None:
+    """For timm's blocks."""
+    for block in blocks:
+        block.attn.fused_attn = fused_attention_pays(device)
 
 
 class Attention(nn.Module):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from plankexp.models.backbone import Backbone
-from plankexp.models.layers import cell_centres, sine_positions, tokens
+from plankexp.models.layers import cell_centres, choose_attention, sine_positions, tokens
 from plankexp.settings import MaeSettings
 
 
@@ -44,6 +44,7 @@ class MaskedAutoencoder(nn.Module):
             [self.embed(encoded), self.mask_embedding.expand(batch, count - shown, -1)], dim=1
         )
         at = sine_positions(side * cell_centres(side, side, images.device), sequence.shape[2])
+        choose_attention(self.decoder[:-1], images.device)
         predicted = self.pixels(self.decoder(sequence + at[order])[:, shown:])
         return Reconstruction(patches, order[:, shown:], predicted.float(), encoded)
 
@@ -65,7 +66,8 @@ class MaskedAutoencoder(nn.Module):
 
     def _targets(self, result: Reconstruction) -> tuple[Tensor, Tensor | float, Tensor | float]:
         """The hidden patches, and the mean and spread that standardise them."""
-        target = result.patches.take_along_dim(result.hidden[..., None], dim=1)
+        # take_along_dim would wrap each of the broadcast indices, which takes longer than the gathering.
+        target = result.patches.gather(1, result.hidden[..., None].expand(-1, -1, result.patches.shape[2]))
         if not self.settings.normalise_targets:
             return target, 0.5, 0.25
         return target, target.mean(2, keepdim=True), (target.var(2, keepdim=True) + 1e-6).sqrt()
