@@ -11,7 +11,7 @@ from plankexp.cutting.ledger import BACKGROUNDS, DISTRACTORS, INDIVIDUALS, Ledge
 from plankexp.data import calibration, frepj
 from plankexp.data.calibration import Calibration
 from plankexp.data.crops import read_crops, read_masked
-from plankexp.data.cutouts import erase
+from plankexp.data.cutouts import Individual, erase
 from plankexp.data.images import Image, list_images, reading, resize
 from plankexp.data.scans import open_scan, tagged_pixel_size
 from plankexp.errors import InputError
@@ -22,6 +22,7 @@ from plankexp.tiling import Tiling
 
 WINDOW = 1536  # pixels a side
 MAX_SCANS, MAX_WINDOWS, MAX_CROPS = 60, 24, 100
+MAX_PASTED = 1000  # individuals; each takes far more memory in the painter than as a crop
 MAGNIFICATION = 40  # that FREPJ-Z's crops are brought to
 
 
@@ -92,13 +93,15 @@ def _around_crops(root: Path) -> Iterator[Window]:
             yield Window(digest(path.relative_to(root).as_posix()), f"around_{path.stem}", water)
 
 
+def _to_paste(folder: Path) -> list[Individual]:
+    masked = read_crops(folder, {}, (), MAGNIFICATION).masked
+    return [one for _, one in masked[:: ceil(len(masked) / MAX_PASTED) or 1]]
+
+
 def _save_cleared(windows: Sequence[Window], ledger: Ledger, steps: int) -> None:
     from plankexp.cutting.backgrounds import clear_of_animals  # imports the painter
 
-    individuals, distractors = (
-        [one for _, one in read_crops(ledger.root / kind, {}, (), MAGNIFICATION).masked]
-        for kind in (INDIVIDUALS, DISTRACTORS)
-    )
+    individuals, distractors = (_to_paste(ledger.root / kind) for kind in (INDIVIDUALS, DISTRACTORS))
     if not individuals:
         console.print("No backgrounds yet, as no cut was accepted: correct some, and run prepare again")
         return
