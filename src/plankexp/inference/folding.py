@@ -13,7 +13,7 @@ from plankexp.models.segmenter import Segmenter
 
 
 def folded(network: Segmenter) -> Segmenter:
-    """Batch norms join the convolutions before them. Weights are rounded once, not by autocast at each use."""
+    """Batch norms join the convolutions before them. Weights are rounded once, not at each use."""
     network = deepcopy(network).eval().requires_grad_(False)
     for module in list(network.modules()):
         for (name, layer), (next_name, norm) in pairwise(list(module.named_children())):

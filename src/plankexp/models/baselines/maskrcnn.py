@@ -69,7 +69,7 @@ class MaskRcnn(Segmenter):
         }
 
     def detect(self, images: Tensor) -> list[Detections]:
-        """Unlike torchvision's own last steps, it makes no mask of a duplicate, and leaves each in its box."""
+        """Unlike torchvision's own steps, it makes no mask of a duplicate, and leaves each in its box."""
         model, heads = self.model, self.model.roi_heads
         prepared, _ = model.transform(list(images))
         features = model.backbone(prepared.tensors.contiguous(memory_format=torch.channels_last))

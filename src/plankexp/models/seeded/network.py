@@ -132,7 +132,7 @@ class Seeded(Segmenter):
             )
 
     def _decode(self, images: Tensor, features: Features, cells: Tensor) -> tuple[Tensor, ...]:
-        """For the seeds that are kept: tiles, first masks, last ones and their windows, quality and classes."""
+        """For the seeds kept: tiles, first masks, last ones and their windows, quality and classes."""
         decoded = self.queries(features, cells.clamp(min=0))
         dense, classes = decoded.masks.flatten(0, 1), decoded.classes.flatten(0, 1)
         quality = decoded.quality.masked_fill(cells == UNUSED, -torch.inf).flatten()
