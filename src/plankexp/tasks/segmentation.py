@@ -21,14 +21,14 @@ class SegmentationTask(Task):
         self.card, self.validation = card, validation
         self.skips_parameters = network.skips_parameters
         self.scores = MaskScores([photo.truth for photo in validation])
+        self.predictor: Predictor | None = None
 
     def training_step(self, batch: Batch) -> Tensor:
         return self.log_losses(self.network.losses(*batch))
 
-    def on_validation_epoch_start(self) -> None:
-        self.predictor = Predictor(self.network, self.card)
-
     def validation_step(self, index: int) -> None:
+        # Made no sooner: only within a step does DDP give every rank the first one's batch statistics.
+        self.predictor = self.predictor or Predictor(self.network, self.card)
         image = self.validation[index].read()
         found = self.predictor(image, min_score=0)
         self.scores.update(index, CocoImage.of("", found))
@@ -38,4 +38,4 @@ class SegmentationTask(Task):
     def on_validation_epoch_end(self) -> None:
         self.log_dict({f"val_{name}": value for name, value in self.scores.compute().items()})
         self.scores.reset()
-        del self.predictor
+        self.predictor = None
