@@ -95,9 +95,8 @@ def _near_end(rng: np.random.Generator, along: Array) -> int:
 
 
 def _bearing(linear: Array, tangent: Array) -> Array:
-    x, y = (linear @ tangent).T * np.sign(
-        np.linalg.det(linear)
-    )  # a mirrored outline runs the other way round
+    # A mirrored outline runs the other way round.
+    x, y = (linear @ tangent).T * np.sign(np.linalg.det(linear))
     return np.arctan2(y, x)
 
 

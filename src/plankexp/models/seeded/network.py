@@ -136,18 +136,11 @@ class Seeded(Segmenter):
         decoded = self.queries(features, cells.clamp(min=0))
         dense, classes = decoded.masks.flatten(0, 1), decoded.classes.flatten(0, 1)
         quality = decoded.quality.masked_fill(cells == UNUSED, -torch.inf).flatten()
-        subjects, windows = (
-            _subjects(cells, features, decoded.queries),
-            whole_tile(images.shape[-1], cells.device),
-        )
-        alive, logits, windows = (
-            torch.arange(len(dense), device=cells.device),
-            dense,
-            windows.expand(len(dense), 2, 3),
-        )
+        subjects = _subjects(cells, features, decoded.queries)
+        logits, windows = dense, whole_tile(images.shape[-1], cells.device).expand(len(dense), 2, 3)
         if not self.outliner:
             return subjects.tiles, dense, dense, windows, quality, classes
-        detail = self.outliner.detail(features.middle)
+        detail, alive = self.outliner.detail(features.middle), torch.arange(len(dense), device=cells.device)
         for look in range(self.looks):
             order = quality.argsort(descending=True, stable=True)
             order = order[quality[order] != -torch.inf]

@@ -75,9 +75,8 @@ class Outliner(nn.Module):
 
 def within_tile(placed: Tensor) -> Tensor:
     """(N, *WINDOW): 1.0 for the samples on the tile, of windows that `on_tile` has placed."""
-    return sample(placed.new_ones(1, 1, 1, 1), placed.new_zeros(len(placed)).long(), placed, WINDOW, 0.0)[
-        :, 0
-    ]
+    tile, source = placed.new_ones(1, 1, 1, 1), placed.new_zeros(len(placed), dtype=torch.long)
+    return sample(tile, source, placed, WINDOW, outside=0.0)[:, 0]
 
 
 def _standardised(views: Tensor) -> Tensor:
