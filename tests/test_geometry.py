@@ -1,11 +1,17 @@
 """The quick searches for overlapping boxes and linked groups, against slow and plain ones."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 
-from plankexp.geometry import group_members, linked_groups, overlapping, overlapping_pairs
+from plankexp.geometry import (
+    group_members,
+    linked_groups,
+    overlapping,
+    overlapping_between,
+    overlapping_pairs,
+)
 
 
 def pixels_of(box):
@@ -31,6 +37,16 @@ def test_boxes_overlap_when_they_share_a_pixel(seed):
     first, second = overlapping(boxes)
     assert sorted(zip(first.tolist(), second.tolist())) == expected
     assert overlapping_pairs(boxes) == expected
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_boxes_of_two_lists_are_paired_only_with_the_other_list(seed):
+    rng = np.random.default_rng(seed)
+    boxes = random_boxes(rng)[:seed]
+    others = random_boxes(rng)
+    pairs = product(range(len(boxes)), range(len(others)))
+    expected = [(i, j) for i, j in pairs if pixels_of(boxes[i]) & pixels_of(others[j])]
+    assert list(zip(*overlapping_between(boxes, others))) == expected
 
 
 @pytest.mark.parametrize("count", [0, 1])

@@ -94,6 +94,16 @@ def overlapping(boxes: Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     return i[kept], j[kept]
 
 
+def overlapping_between(boxes: Array, others: Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For each of `boxes` (N, 4) and each of `others` (M, 4) that overlap: their two indices, in order."""
+    first, second = overlapping(np.concatenate([boxes, others]))
+    is_mixed = (first < len(boxes)) & (second >= len(boxes))
+    indices = first[is_mixed]
+    other_indices = second[is_mixed] - len(boxes)
+    order = np.lexsort((other_indices, indices))
+    return indices[order], other_indices[order]
+
+
 def _ranges(starts: Array, stops: Array) -> tuple[Array, Array]:
     """For every number in each range: which range it is, and the number."""
     lengths = (stops - starts).clip(min=0)

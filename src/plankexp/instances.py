@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from plankexp.geometry import Box, Mask, dilate, intersect, overlapping_pairs, slices
+from plankexp.geometry import Box, Mask, dilate, intersect, overlapping_between, overlapping_pairs, slices
 
 TOUCH_PX = 2  # outlines this close touch
 READING_BAND = 256  # rows
@@ -92,7 +92,7 @@ class Instances:
     @property
     def boxes(self) -> NDArray[np.int64]:
         """(N, 4), as `Box`."""
-        return np.array([item.box for item in self], np.int64).reshape(-1, 4)
+        return _boxes_of(self.objects)
 
     def reading_order(self) -> list[int]:
         """Indices by band, then from left to right, so that a file read in windows is decoded about once."""
@@ -106,6 +106,10 @@ class Instances:
         return Instances.of(self.size, (item for item in self if item.score < min_score))
 
 
+def _boxes_of(objects: Sequence[Instance]) -> NDArray[np.int64]:
+    return np.array([item.box for item in objects], np.int64).reshape(-1, 4)
+
+
 def shared_area(first: Instance, second: Instance) -> int:
     window = intersect(first.box, second.box)
     if not window:
@@ -115,11 +119,21 @@ def shared_area(first: Instance, second: Instance) -> int:
     return int(np.count_nonzero(first_part & second_part))
 
 
-def touching_pairs(objects: Sequence[Instance], split: int | None = None) -> Iterator[tuple[int, int]]:
-    """Index pairs (i < j) of objects within `TOUCH_PX`. With `split`, only those where i < split <= j."""
-    boxes = np.array([one.box for one in objects]).reshape(-1, 4) + np.array([0, 0, TOUCH_PX, TOUCH_PX])
-    near = [(i, j) for i, j in overlapping_pairs(boxes) if split is None or i < split <= j]
-    for i, j in near:
+def shared_areas(objects: Sequence[Instance], others: Sequence[Instance]) -> dict[tuple[int, int], int]:
+    """The pixels that each object shares with each of `others`, by their two indices, where there are any."""
+    areas = {}
+    indices, other_indices = overlapping_between(_boxes_of(objects), _boxes_of(others))
+    for index, other_index in zip(indices.tolist(), other_indices.tolist()):
+        area = shared_area(objects[index], others[other_index])
+        if area:
+            areas[index, other_index] = area
+    return areas
+
+
+def touching_pairs(objects: Sequence[Instance]) -> Iterator[tuple[int, int]]:
+    """Index pairs (i < j) of objects within `TOUCH_PX`."""
+    boxes = _boxes_of(objects) + np.array([0, 0, TOUCH_PX, TOUCH_PX])
+    for i, j in overlapping_pairs(boxes):
         first, second = objects[i].box, objects[j].box
         x0, y0 = max(first[0], second[0]), max(first[1], second[1])
         x1, y1 = min(first[2], second[2]), min(first[3], second[3])

@@ -5,7 +5,7 @@ import numpy as np
 from plankexp._utils.compiled import compiled
 from plankexp._utils.typing import Array
 from plankexp.ecology.packed import PackedMasks
-from plankexp.geometry import BORDER_PX, Mask, dilate, overlapping
+from plankexp.geometry import BORDER_PX, Mask, dilate, overlapping, overlapping_between
 from plankexp.instances import TOUCH_PX
 
 # (N, 2): the rows and columns from a pixel to those that touch it.
@@ -20,10 +20,12 @@ def touch_border(boxes: Array, size: tuple[int, ...]) -> Array:
 def touch_others(masks: PackedMasks, others: PackedMasks | None = None) -> Array:
     """For each mask, whether it comes within `TOUCH_PX` of one of `others`, or else of another mask."""
     both = masks if others is None else masks + others
-    first, second = overlapping(both.boxes + np.array([0, 0, TOUCH_PX, TOUCH_PX]))
-    if others is not None:
-        is_mixed = (first < len(masks)) & (second >= len(masks))
-        first, second = first[is_mixed], second[is_mixed]
+    reaches = both.boxes + np.array([0, 0, TOUCH_PX, TOUCH_PX])
+    if others is None:
+        first, second = overlapping(reaches)
+    else:
+        first, second = overlapping_between(reaches[: len(masks)], reaches[len(masks) :])
+        second = second + len(masks)
     return _touching(both.pixels, both.starts, both.boxes, first, second, NEAR)[: len(masks)]
 
 

@@ -3,15 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from plankexp.data.annotations import rle
 from plankexp.data.annotations.coco import CocoImage
 from plankexp.data.annotations.marks import OUTLINE
 from plankexp.evaluation.names import Categories, LabelMapping
 from plankexp.evaluation.pairing import Pair, counted_objects, outside_crowds, pair_objects
-from plankexp.geometry import overlapping_pairs
-from plankexp.instances import Instance, shared_area, touching_pairs
+from plankexp.instances import Instance, shared_areas, touching_pairs
 
 FAULT_KINDS = ("outline", "merged", "split", "missed", "false")
 KINDS = ("right", *FAULT_KINDS)
@@ -44,17 +41,12 @@ class _Overlaps:
     def __init__(self, true: Sequence[Instance], found: Sequence[Instance]) -> None:
         self.true_areas = [one.area for one in true]
         self.found_areas = [one.area for one in found]
-        self.shared: dict[tuple[int, int], int] = {}  # pixels, by animal and prediction
+        self.shared = shared_areas(true, found)  # pixels, by animal and prediction
         self.predictions_on: list[list[int]] = [[] for _ in true]
         self.animals_under: list[list[int]] = [[] for _ in found]
-        for animal, position in overlapping_pairs(np.array([one.box for one in (*true, *found)])):
-            if not animal < len(true) <= position:
-                continue
-            prediction = position - len(true)
-            if pixels := shared_area(true[animal], found[prediction]):
-                self.shared[animal, prediction] = pixels
-                self.predictions_on[animal].append(prediction)
-                self.animals_under[prediction].append(animal)
+        for animal, prediction in self.shared:
+            self.predictions_on[animal].append(prediction)
+            self.animals_under[prediction].append(animal)
 
     def iou(self, animal: int, prediction: int) -> float:
         shared = self.shared[animal, prediction]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from plankexp.data.annotations import rle
 from plankexp.data.annotations.coco import Annotation, CocoImage
 from plankexp.data.annotations.marks import BOX, POINT
-from plankexp.geometry import overlapping
+from plankexp.geometry import overlapping_between
 
 MASK_IOU = 0.5
 BOX_IOU = 0.3
@@ -89,16 +89,14 @@ def _candidates(true: Sequence[Annotation], found: Sequence[Annotation]) -> Cand
     """Only objects whose boxes meet are compared, so a crowded scan takes near-linear time."""
     if not true or not found:
         return {}
-    boxes = rle.corners([entry.mask for entry in (*true, *found)])
-    first, second = overlapping(boxes)
-    is_true_and_found = (first < len(true)) & (second >= len(true))
-    has_pixels = boxes[first, 2] > boxes[first, 0]
-    first = first[is_true_and_found & has_pixels]
-    second = second[is_true_and_found & has_pixels]
-    box_fits = _box_fits(boxes[first], boxes[second])
-    found_indices = second - len(true)
+    true_boxes = rle.corners([entry.mask for entry in true])
+    found_boxes = rle.corners([entry.mask for entry in found])
+    true_indices, found_indices = overlapping_between(true_boxes, found_boxes)
+    box_fits = _box_fits(true_boxes[true_indices], found_boxes[found_indices])
     ranked = []
-    for true_index, found_index, box_fit in zip(first.tolist(), found_indices.tolist(), box_fits.tolist()):
+    for true_index, found_index, box_fit in zip(
+        true_indices.tolist(), found_indices.tolist(), box_fits.tolist()
+    ):
         fit = _fit(true[true_index], found[found_index], box_fit)
         if fit:
             ranked.append((-fit, true_index, found_index))

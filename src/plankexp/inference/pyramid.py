@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from plankexp.data.images.scans import Scan
-from plankexp.geometry import dilate, overlapping_pairs
+from plankexp.geometry import dilate
 from plankexp.inference.merging import best_first
-from plankexp.instances import Instance, Instances, shared_area
+from plankexp.instances import Instance, Instances, shared_area, shared_areas
 from plankexp.tiling import LEVEL_STEP, LEVELS, Tiling
 
 LARGE_FROM = 0.6  # of the side of the finer level's tile
@@ -79,12 +79,10 @@ def with_large(found: Instances, large: Instances) -> Instances:
 def _indices_inside(large: Instances, found: Instances) -> list[list[int]]:
     """For each large object, the indices of the found objects that lie mostly inside it."""
     inside: list[list[int]] = [[] for _ in large]
-    widened = Instances.of(found.size, map(_widened, large))
-    for first, second in overlapping_pairs(np.concatenate([widened.boxes, found.boxes])):
-        if first < len(large) <= second:
-            index = second - len(large)
-            if shared_area(widened[first], found[index]) >= INSIDE_FROM * found[index].area:
-                inside[first].append(index)
+    widened = [_widened(item) for item in large]
+    for (large_index, index), shared in shared_areas(widened, found.objects).items():
+        if shared >= INSIDE_FROM * found[index].area:
+            inside[large_index].append(index)
     return inside
 
 

@@ -11,8 +11,8 @@ from plankexp.data.annotations.marks import OUTLINE
 from plankexp.data.annotations.splits import Photo
 from plankexp.data.cutouts import erase
 from plankexp.data.images import Image
-from plankexp.geometry import grow, overlapping_pairs, slices
-from plankexp.instances import Instance, Instances, shared_area
+from plankexp.geometry import grow, slices
+from plankexp.instances import Instance, Instances, shared_areas
 from plankexp.naming.fitting import DEBRIS_LABEL
 from plankexp.naming.namer import Namer
 from plankexp.runs.sightings import Sighting, Surveyed
@@ -93,19 +93,16 @@ def _sorted_by_truth(sightings: Sequence[Sighting], truth: CocoImage, typical_le
 
 def _photo(pixels: Image, animals: Sequence[Instance], unsure: Sequence[Instance]) -> Photo:
     """What may be an animal is painted out. So is an animal that would be damaged by that."""
-    everything = [*animals, *unsure]
-    overlaps: list[list[int]] = [[] for _ in everything]
-    for first, second in overlapping_pairs(np.array([item.box for item in everything])):
-        if first < len(animals) <= second and shared_area(everything[first], everything[second]):
-            overlaps[second].append(first)
+    overlaps: list[dict[int, int]] = [{} for _ in unsure]  # shared pixels, by the animal's index
+    for (index, animal_index), shared in shared_areas(unsure, animals).items():
+        overlaps[index][animal_index] = shared
     painted_out = []
     damaged: set[int] = set()
-    for item, neighbours in zip(unsure, overlaps[len(animals) :]):
-        on_animals = sum(shared_area(item, animals[index]) for index in neighbours)
-        is_duplicate = on_animals > DUPLICATE_FROM * item.area
+    for item, shared_by_animal in zip(unsure, overlaps):
+        is_duplicate = sum(shared_by_animal.values()) > DUPLICATE_FROM * item.area
         if not is_duplicate:
             painted_out.append(item)
-            damaged.update(neighbours)
+            damaged.update(shared_by_animal)
     size = pixels.shape[:2]
     painted_out += [animals[index] for index in sorted(damaged)]
     kept = Instances.of(size, (item for index, item in enumerate(animals) if index not in damaged))

@@ -14,9 +14,9 @@ from plankexp.data.annotations.coco import CocoImage
 from plankexp.data.images.scans import Scan
 from plankexp.data.scenes import Scene
 from plankexp.evaluation.pairing import pair_objects
-from plankexp.geometry import overlapping_pairs, touches_border
+from plankexp.geometry import touches_border
 from plankexp.inference.predictor import Predictor
-from plankexp.instances import Instance, Instances, shared_area
+from plankexp.instances import Instance, Instances, shared_areas
 from plankexp.naming.features import features_of
 from plankexp.naming.fitting import DEBRIS_LABEL, SOME_TAXON
 from plankexp.naming.ranges import Ranges
@@ -74,12 +74,9 @@ def survey(predictor: Predictor, scenes: Sequence[Scene], title: str) -> list[Su
 
 def _label_by_truth(sightings: Sequence[Sighting], found: Instances, truth: CocoImage) -> None:
     marks = [*truth.instances(), *truth.instances(crowd=True)]
-    everything = [*marks, *found]
-    for first, second in overlapping_pairs(np.array([item.box for item in everything])):
-        if first < len(marks) <= second:
-            smaller = min(everything[first].area, everything[second].area)
-            if shared_area(everything[first], everything[second]) >= ON_ANIMAL_FROM * smaller:
-                sightings[second - len(marks)].on_animal = True
+    for (mark_index, index), shared in shared_areas(marks, found.objects).items():
+        if shared >= ON_ANIMAL_FROM * min(marks[mark_index].area, found[index].area):
+            sightings[index].on_animal = True
     for sighting in sightings:
         sighting.label = UNSURE if sighting.on_animal else DEBRIS_LABEL
     for true_index, index in pair_objects(truth, CocoImage.of("", found), 0):

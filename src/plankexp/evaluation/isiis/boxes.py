@@ -10,7 +10,7 @@ from plankexp._utils.typing import Array
 from plankexp.data.annotations import rle
 from plankexp.data.annotations.coco import CocoImage
 from plankexp.evaluation.scores import Pair
-from plankexp.geometry import overlapping
+from plankexp.geometry import overlapping_between
 
 MIN_IOU = 0.1  # a pair must exceed it
 CLASS_WIDTH = 10  # pixels of a box's diagonal
@@ -28,9 +28,7 @@ def diagonals(boxes: Array) -> Array:
 
 def match_boxes(truths: Array, segments: Array) -> tuple[Array, Array]:
     """Every pair as a truth's and a segment's index, in order. There is no best match."""
-    first, second = overlapping(np.concatenate([truths, segments]))
-    is_mixed = (first < len(truths)) & (second >= len(truths))
-    truth, segment = np.unique([first[is_mixed], second[is_mixed] - len(truths)], axis=1)
+    truth, segment = overlapping_between(truths, segments)
     is_pair = paired_ious(truths[truth], segments[segment]) > MIN_IOU
     return truth[is_pair], segment[is_pair]
 
