@@ -80,6 +80,41 @@ def test_antennae_are_not_the_length():
     assert length_and_width(copepod) == (pytest.approx(100, rel=0.04), pytest.approx(40, abs=1.5))
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "thick_parts", [[(0, 8)], [(26, 34)], [(0, 25), (30, 60)], [(0, 9), (24, 33), (50, 60)]]
+)
+def test_a_bent_body_does_not_end_where_it_gets_thin(thick_parts, seed):
+    """A tentacle with one lump, a body with a waist, and a chain of cells."""
+    angles = seed + np.linspace(-0.27, 0.27, 60)
+    arc = 500 * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    points = 150 + arc - arc[30]
+    mask, length = tube(points, 3)
+    for start, stop in thick_parts:
+        mask |= tube(points[start:stop], 18)[0]
+    thick_ends = (thick_parts[0][0] == 0) + (thick_parts[-1][1] == 60)
+    assert length_and_width(mask) == (
+        pytest.approx(length + 7.5 * thick_ends, rel=0.04),
+        pytest.approx(18, abs=1),
+    )
+
+
+def test_a_stray_speck_is_not_measured_for_the_body_though_it_is_thicker():
+    mask = np.zeros(SIZE, bool)
+    mask[100:106, 20:220] = True
+    mask[draw.disk((200, 200), 6)] = True
+    assert length_and_width(mask) == pytest.approx((200, 6), abs=0.5)
+
+
+def test_neither_a_tuft_on_an_antenna_nor_the_tentacle_of_a_ball_is_body():
+    copepod = ellipse(100, 40, 0) | stroke(SIZE, [(190, 30), (185, 150), (190, 270)], 3)
+    for row in (30, 270):
+        copepod[draw.disk((row, 190), 10)] = True
+    assert length_and_width(copepod)[0] == pytest.approx(100, rel=0.04)
+    ball = ellipse(50, 44, 0) | stroke(SIZE, [(150, 150), (200, 170), (295, 175)], 3)
+    assert length_and_width(ball)[0] == pytest.approx(50, rel=0.05)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_any_mask_gives_sane_sizes(seed):
     rng = np.random.default_rng(seed)

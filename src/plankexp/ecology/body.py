@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from plankexp._utils.compiled import compiled
 from plankexp._utils.typing import Array
 from plankexp.ecology.gaps import solid_masks
+from plankexp.ecology.necks import may_have_necks, with_wide_necks
 from plankexp.ecology.packed import PackedMasks
 from plankexp.geometry import Mask
 
@@ -36,24 +37,36 @@ def body_sizes(masks: PackedMasks, aspect: float = 1.0) -> Array:
     midline to the outline, and the width is that of the widest part. Holes, gaps and cracks count as body.
     """
     solid = solid_masks(masks)
-    return _trace_all(solid.pixels, solid.starts, solid.boxes, float(aspect))
+    traced = _trace_all(solid.pixels, solid.starts, solid.boxes, float(aspect))
+    sizes, missed = traced[:4], traced[4]
+    for index in np.flatnonzero(may_have_necks(solid.boxes, sizes[0], sizes[1], missed)).tolist():
+        widened = with_wide_necks(solid[index].mask, LIMB_BELOW)
+        if widened is not None:
+            length, _, true_length, _, _ = _trace(widened, float(aspect))
+            sizes[0, index] = max(sizes[0, index], length)
+            sizes[2, index] = max(sizes[2, index], true_length)
+    return sizes
 
 
 @compiled
 def _trace_all(pixels: Array, starts: Array, boxes: Array, aspect: float) -> Array:
-    sizes = np.empty((4, len(boxes)))
+    """(5, N): what `_trace` gives for each mask."""
+    sizes = np.empty((5, len(boxes)))
     for index in range(len(boxes)):
         height = boxes[index, 3] - boxes[index, 1]
         mask = pixels[starts[index] : starts[index + 1]].reshape(height, -1)
         traced = _trace(_framed(mask, 1), aspect)
-        for row in range(4):
+        for row in range(5):
             sizes[row, index] = traced[row]
     return sizes
 
 
 @compiled
-def _trace(mask: Mask, aspect: float) -> tuple[float, float, float, float]:
-    """One column of `body_sizes`, for a mask with a false frame."""
+def _trace(mask: Mask, aspect: float) -> tuple[float, float, float, float, float]:
+    """One column of `body_sizes`, then the share of the thick parts that lie apart from the traced one.
+
+    The mask has a false frame.
+    """
     _close_cracks(mask)
     upright = _upright_squares(mask)
     depths = _squared_depths(upright, mask.shape[1])
@@ -64,21 +77,23 @@ def _trace(mask: Mask, aspect: float) -> tuple[float, float, float, float]:
 
     step = max(1, int(LIMB_BELOW * radius))  # without limbs, the body can be traced on this coarser grid
     grid = _framed(_without_limbs(mask, depths, LIMB_BELOW * radius), step)
+    missed = 0.0
     if not _is_straight(grid):
         row, column = divmod(deepest, mask.shape[1])
         pixels_before = np.count_nonzero(grid)
         body = _keep_part(grid, round(row / step) + 1, round(column / step) + 1)
+        missed = 1 - len(body) / pixels_before
         if len(body) == pixels_before or not _is_straight(grid):
             line = _midline(body, grid, max(1.5 * radius, 4) / step)
             # A closed coil has no ends to trace, but it is still as long as its area needs.
             area = len(body) * step**2
             length = max(_length(mask, line, step, 1.0), area / width)
             true_length = max(_length(mask, line, step, aspect), area * aspect / true_width)
-            return _longer_first(length, width) + _longer_first(true_length, true_width)
+            return _longer_first(length, width) + _longer_first(true_length, true_width) + (missed,)
     moments = _moments(grid)
     length = _length(mask, _axis(moments, 1.0), step, 1.0)
     true_length = _length(mask, _axis(moments, aspect), step, aspect)
-    return _longer_first(length, width) + _longer_first(true_length, true_width)
+    return _longer_first(length, width) + _longer_first(true_length, true_width) + (missed,)
 
 
 @compiled

@@ -136,7 +136,7 @@ def _repaired(mask: Mask) -> Mask:
 
 
 def _bridged(mask: Mask) -> Mask:
-    """The parts join the largest one, nearest first. A part further away than it is long is a stray."""
+    """The parts join the largest one, nearest first. A part further away than it is long is left out."""
     _, numbered, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     labels = np.asarray(numbered, np.int32)
     areas = stats[1:, cv2.CC_STAT_AREA]
@@ -158,7 +158,7 @@ def _bridged(mask: Mask) -> Mask:
             end_of_body = body & (_distances(part) <= reach)
             facing = cv2.findNonZero((end_of_part | end_of_body).view(np.uint8))
             body = _painted(body | part, [cv2.convexHull(facing)])
-    return mask | body
+    return body
 
 
 def _filled(mask: Mask, outlines: list[Contour], holes: list[Contour]) -> Mask:
