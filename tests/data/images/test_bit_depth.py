@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from plankexp.data.images import camera_of, read_image
+from plankexp.data.images import camera_of, read_image, tiff
 from plankexp.data.images.bit_depth import FROM_CAMERA, FROM_FILE, Camera, to_rgb8
 from plankexp.data.images.scans import open_scan
 
@@ -86,3 +86,26 @@ def test_a_white_level_that_the_file_states_is_used(tmp_path, options):
 def test_a_deep_copy_of_an_8_bit_image_gives_the_same_pixels(factor):
     pixels = scene(180, 60)
     assert (to_rgb8((pixels * factor).astype(factor.dtype))[..., 0] == pixels).all()
+
+
+@pytest.mark.parametrize("windowed", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "water", "offset"),
+    [
+        ("i2", 3700, -32768),
+        ("i2", 60_000, -32768),
+        ("i2", 3700, -3700),
+        ("i4", 3700, -9000),
+        ("f4", 3700, -3700),
+    ],
+)
+def test_pixels_below_zero_keep_their_animals(tmp_path, monkeypatch, kind, water, offset, windowed):
+    if windowed:
+        monkeypatch.setattr(tiff, "WINDOWED_ABOVE", 100**2)
+    pixels = scene(water, 0).astype(int)
+    pixels[150:170, 40:80] += water // 2  # a paler animal
+    tifffile.imwrite(tmp_path / "a.tif", (pixels + offset).astype(kind), tile=(64, 64))
+    with open_scan(tmp_path / "a.tif") as scan:
+        shown = scan.read((0, 0, 300, 300))
+    greys = [shown[WATER].mean(), shown[150:170, 40:80].mean(), shown[150:170, 120:160].mean()]
+    assert greys == pytest.approx([228, 114, 0], abs=8)

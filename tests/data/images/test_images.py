@@ -71,13 +71,16 @@ def test_tiff_orientation_is_applied(tmp_path, orientation):
     assert (read_image(tmp_path / "a.tif") == expected).all()
 
 
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".avif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientation_is_applied(tmp_path, orientation):
+def test_exif_orientation_is_applied(tmp_path, orientation, suffix):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(SCENE).save(tmp_path / "a.jpg", exif=exif, quality=100, subsampling=0)
-    expected = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")), int)
-    assert np.abs(read_image(tmp_path / "a.jpg") - expected).max() <= 3
+    Image.fromarray(GREY).save(tmp_path / f"a{suffix}", exif=exif, quality=100)
+    shown = Image.fromarray(GREY)
+    shown.getexif()[0x0112] = orientation
+    expected = np.asarray(ImageOps.exif_transpose(shown), int)
+    assert np.abs(read_image(tmp_path / f"a{suffix}")[..., 0] - expected).max() <= 8
 
 
 @pytest.mark.parametrize("orientation", [0, 9])
@@ -101,6 +104,21 @@ def test_a_truncated_file_is_named(tmp_path, suffix, kept):
     (tmp_path / f"cut{suffix}").write_bytes(whole[: int(kept * len(whole))])
     with pytest.raises(InputError, match=f"cut{suffix}"):
         read_image(tmp_path / f"cut{suffix}")
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_jpeg_that_lacks_data_is_named_though_it_has_its_end(tmp_path, mode, options):
+    pixels = np.tile(SCENE, (4, 4, 1))
+    pixels[:32, :32] = 128  # the grey of missing data, but in a sound file
+    Image.fromarray(pixels).convert(mode).save(tmp_path / "a.jpg", **options)
+    whole = (tmp_path / "a.jpg").read_bytes()
+    (tmp_path / "with video.jpg").write_bytes(whole + b"ftypmp42\xff\xd8\xff\xc2" * 9)
+    assert np.array_equal(read_image(tmp_path / "with video.jpg"), read_image(tmp_path / "a.jpg"))
+    for kept in (0.3, 0.55, 0.9):
+        (tmp_path / "cut.jpg").write_bytes(whole[: int(kept * len(whole))] + whole[-2:])
+        with pytest.raises(InputError, match=r"cut\.jpg"):
+            read_image(tmp_path / "cut.jpg")
 
 
 def test_a_stack_is_not_cut_to_its_first_page(tmp_path):

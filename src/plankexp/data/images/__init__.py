@@ -15,9 +15,9 @@ from PIL import Image as Pillow
 from PIL import ImageOps
 
 from plankexp._utils.files import atomic
-from plankexp.data.images import tiff, tiff_tags
+from plankexp.data.images import jpeg, tiff, tiff_tags
 from plankexp.data.images.bit_depth import Brightness, Camera, WhiteLevel, scaled_to_rgb8, white_level
-from plankexp.data.images.folders import PICTURES, is_heic, survey_folder
+from plankexp.data.images.folders import PICTURES, is_avif, is_heic, survey_folder
 from plankexp.errors import InputError, is_out_of_memory
 from plankexp.geometry import Mask
 
@@ -28,7 +28,7 @@ MAX_PIXELS = 2**30  # OpenCV's limit too
 CAMERA_FILES = 64  # looked at to learn the white level
 PNG_DEPTH_BYTE = 24  # the position of the bit depth in a PNG file
 HALF_OPAQUE = 128  # alpha
-ALWAYS_8_BITS = (".jpg", ".jpeg", ".bmp", ".webp", ".gif", ".heic", ".mask.png")
+ALWAYS_8_BITS = (".jpg", ".jpeg", ".bmp", ".webp", ".gif", ".heic", ".avif", ".mask.png")
 
 # A failed decode is reported as an InputError; the decoders' own logs would only repeat it.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -117,6 +117,8 @@ def _read(path: Path, alpha: bool) -> DecodedImage:
             raw, stated_white = _decode_tiff(path, content)
         elif is_heic(content):
             raw = _decode_heic(path, content)
+        elif is_avif(content):
+            raw = _decode_avif(path, content)
         else:
             raw = _decode(path, content, alpha)
     if raw.ndim == 3 and not alpha:
@@ -144,6 +146,8 @@ def _decode(path: Path, content: bytes, alpha: bool) -> Image:
     if len(pages) > 1:
         raise tiff.several_pages(path)
     raw = pages[0]
+    if content.startswith(jpeg.MAGIC) and jpeg.lacks_data(content, raw):
+        raise InputError(f"cannot read {path}: a part of its picture is missing; copy it again")
     if raw.ndim == 2:
         return raw
     conversion = cv2.COLOR_BGRA2RGBA if raw.shape[2] == 4 else cv2.COLOR_BGR2RGB
@@ -157,6 +161,14 @@ def _decode_heic(path: Path, content: bytes) -> Image:
         raise tiff.several_pages(path)
     _check_size(path, *file.size)
     return np.array(file)
+
+
+def _decode_avif(path: Path, content: bytes) -> Image:
+    """At 8 bits. OpenCV would not turn the picture upright."""
+    with Pillow.open(BytesIO(content)) as file:
+        if getattr(file, "n_frames", 1) > 1:
+            raise tiff.several_pages(path)
+        return np.array(ImageOps.exif_transpose(file))
 
 
 def _decode_tiff(path: Path, content: bytes, read: Callable[[Any], Image] = tiff.whole) -> DecodedImage:

@@ -50,8 +50,7 @@ class Brightness:
     @classmethod
     def of(cls, raw: Raw, stated: float | None = None) -> "Brightness":
         pixel_count = raw.shape[0] * raw.shape[1]
-        step = max(1, round((pixel_count / SAMPLED_PIXELS) ** 0.5))
-        sample = raw[::step, ::step]
+        sample = _sampled(raw)
         is_float = raw.dtype.kind == "f"
         largest = np.inf if is_float else float(np.iinfo(raw.dtype).max)
         if raw.dtype == np.uint16 and not (sample % 257).any():
@@ -116,6 +115,30 @@ class Camera:
             return trained
         waters = [one.water for one in telling if 2 * one.peak >= brightest.peak] or [brightest.water]
         return cls(white, float(np.median(waters)) / white)
+
+
+def black_level(raw: Raw) -> float:
+    """The stored value that becomes 0. Signed pixels may lie below zero; dead ones are ignored."""
+    if raw.dtype.kind not in "if":
+        return 0
+    sample = _sampled(raw)
+    finite = sample[np.isfinite(sample)]
+    return min(0, float(np.quantile(finite, HOT_SHARE, method="lower"))) if finite.size else 0
+
+
+def above_black(raw: Raw, black: float) -> Raw:
+    """The values counted from `black`. Integers become unsigned, so that their whole range fits."""
+    if not black:
+        return raw
+    if raw.dtype.kind == "f":
+        return raw - raw.dtype.type(black)
+    difference = raw.clip(int(black)) - raw.dtype.type(black)  # what wraps round is right again as unsigned
+    return difference.view(f"u{raw.itemsize}")
+
+
+def _sampled(raw: Raw) -> Raw:
+    step = max(1, round((raw.shape[0] * raw.shape[1] / SAMPLED_PIXELS) ** 0.5))
+    return raw[::step, ::step]
 
 
 def white_level(raw: Raw, camera: Camera | None = None, stated: float | None = None) -> WhiteLevel:

@@ -191,6 +191,10 @@ def is_heic(content: bytes) -> bool:
     return pi_heif.get_file_mimetype(content).startswith("image/hei")
 
 
+def is_avif(content: bytes) -> bool:
+    return content[4:12] in (b"ftypavif", b"ftypavis")
+
+
 def _pillow_knows(path: Path) -> bool:
     try:
         with Pillow.open(path, formats=FORMATS):

@@ -12,7 +12,7 @@ import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from plankexp.data.images import tiff_tags
-from plankexp.data.images.bit_depth import Raw, white_level
+from plankexp.data.images.bit_depth import Raw, above_black, black_level, white_level
 from plankexp.errors import InputError
 from plankexp.geometry import Box, intersect, slices
 
@@ -86,7 +86,8 @@ def numbers(page: TiffPage) -> Raw:
 
 
 def whole(page: TiffPage) -> Raw:
-    return np.ascontiguousarray(colours(page, numbers(page)))
+    stored = numbers(page)
+    return np.ascontiguousarray(colours(page, above_black(stored, black_level(stored))))
 
 
 def upright(stored: Raw, orientation: int) -> Raw:
@@ -121,6 +122,8 @@ class Segments:
         cached_segments = max(4, CACHED_PIXELS // (self.height * self.width))
         self.segment = lru_cache(cached_segments)(self._segment)
         stored = np.concatenate(list(self._stored_sample()))
+        self.black = black_level(stored)
+        stored = above_black(stored, self.black)
         self.white = white_level(stored, stated=tiff_tags.stated_white(page.parent)).level
 
     @staticmethod
@@ -142,6 +145,7 @@ class Segments:
         return self._colours(np.concatenate(list(self._stored_sample())))
 
     def _colours(self, stored: Raw) -> Raw:
+        stored = above_black(stored, self.black)
         raw = colours(self.page, stored[..., 0] if stored.shape[2] == 1 else stored, self.white)
         return raw[..., :3] if raw.ndim == 3 else raw
 
