@@ -137,6 +137,8 @@ def test_no_pixel_size_is_assumed_beside_a_column_that_may_hold_it(tmp_path, hea
         ("date", "06/01/2024 2:00 PM\nb;1;06/30/2024", {"date": "20240601", "time": "140000"}),
         ("date", "2024年6月1日", {"date": "20240601"}),
         ("object_date", "20240601", {"date": "20240601"}),
+        ("date", "24/06/30\nb;1;30/06/2024", {"date": "20300624"}),
+        ("date", "06/30/24", {"date": "20240630"}),
         ("date", "01-Jun-24", {"date": "20240601"}),
         ("Latitude;Longitude", "43°41'06\u2033S;7,319 W", {"lat": -43.685, "lon": -7.319}),
         ("lat;lon", "\u22120.5;0", {"lat": -0.5, "lon": 0}),
@@ -152,7 +154,15 @@ def test_dates_and_places_as_people_write_them(tmp_path, headings, cells, expect
 
 @pytest.mark.parametrize(
     ("heading", "cell"),
-    [("date", "01/06/2024"), ("date", "June"), ("lat", "95"), ("lon", "6.5-"), ("depth", "1.200")],
+    [
+        ("date", "01/06/2024"),
+        ("date", "24/06/30"),
+        ("date", "24.06.30"),
+        ("date", "June"),
+        ("lat", "95"),
+        ("lon", "6.5-"),
+        ("depth", "1.200"),
+    ],
 )
 def test_an_unclear_date_or_place_is_refused_only_where_it_is_needed(tmp_path, heading, cell):
     text = f"image;volume_l;{heading}\na;1;{cell}"

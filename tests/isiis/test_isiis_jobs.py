@@ -231,6 +231,16 @@ def test_a_log_saved_another_way_reads_the_same(tmp_path, saved):
     np.testing.assert_equal((found.times, found.columns), (expected.times, expected.columns))
 
 
+def test_a_logs_date_that_can_be_read_in_two_orders_needs_the_files_name(tmp_path):
+    text = log_text(datetime(2024, 6, 30, 21), np.arange(100))
+    for name in ("log.txt", "ISIIS202406302100.txt"):
+        (tmp_path / name).write_text(text.replace("06/30/24", "24/06/30"))
+    with pytest.raises(InputError, match="needs its date"):
+        read_environment([tmp_path / "log.txt"], 0)
+    start = read_environment([tmp_path / "ISIIS202406302100.txt"], 0).times[0]
+    assert datetime(1970, 1, 1) + timedelta(seconds=start) == datetime(2024, 6, 30, 21)
+
+
 def test_garbled_rows_and_empty_logs_are_skipped_and_holes_are_not_smoothed_over(tmp_path):
     start = datetime(2013, 7, 3, 21)
     lines = log_text(start, [10] * 100).splitlines(keepends=True)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
+from itertools import chain
 
 from plankexp.data import numerals
 from plankexp.data.spreadsheets import MISSING, Spreadsheet, SpreadsheetRow
@@ -25,6 +26,8 @@ HEADINGS = {
 }
 DAY_FIRST = ("%d-%m-%Y", "%d-%m-%y")
 MONTH_FIRST = ("%m-%d-%Y", "%m-%d-%y")
+YEAR_FIRST = ("%y-%m-%d",)
+ORDERS = (DAY_FIRST, MONTH_FIRST, YEAR_FIRST)
 CLEAR_DATES = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y")
 TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%Hh%M")
 DEPTHS = ("depth", "depth_min", "depth_max")
@@ -65,7 +68,7 @@ def _when(row: SpreadsheetRow, date_formats: Sequence[str]) -> Station:
     if "date" in row.cells:
         readings = _readings(day, date_formats)
         if len(readings) != 1:
-            fault = "may have its day or its month first" if readings else "is not understood"
+            fault = "can be read in more than one order" if readings else "is not understood"
             raise InputError(f"{row.where}: the date {row.cells['date']} {fault}; write it as 2024-06-30")
         station["object_date"] = readings.pop().strftime("%Y%m%d")
     clock = row.cells.get("time", clock)
@@ -90,11 +93,9 @@ def _day_and_clock(text: str) -> tuple[str, str]:
 def _date_formats(texts: Sequence[str]) -> tuple[str, ...]:
     """One date such as 30/06/2024 shows that its whole column has the day first."""
     days = [_day_and_clock(text)[0] for text in texts]
-    day_first = any(_readings(day, DAY_FIRST) and not _readings(day, MONTH_FIRST) for day in days)
-    month_first = any(_readings(day, MONTH_FIRST) and not _readings(day, DAY_FIRST) for day in days)
-    if day_first == month_first:
-        return CLEAR_DATES + DAY_FIRST + MONTH_FIRST
-    return CLEAR_DATES + (DAY_FIRST if day_first else MONTH_FIRST)
+    unclear = [day for day in days if any(_readings(day, order) for order in ORDERS)]
+    fitting = [order for order in ORDERS if all(_readings(day, order) for day in unclear)]
+    return tuple(chain(CLEAR_DATES, *(fitting or ORDERS)))
 
 
 def _readings(text: str, formats: Sequence[str]) -> set[date]:

@@ -3,10 +3,10 @@
 import io
 import math
 import re
+from calendar import monthrange
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -131,15 +131,25 @@ def _date(path: Path, lines: Sequence[str]) -> float:
     from_name = [tuple(map(int, named.groups()))] if named else []
     stated = _stated_dates(lines)
     in_both = [date for date in stated if date in from_name]
-    for year, month, day in in_both + stated + from_name:
-        with suppress(ValueError):
-            return datetime(year, month, day, tzinfo=UTC).timestamp()
+    has_instruments_order = bool(stated) and _exists(stated[0])
+    possible = [date for date in stated if _exists(date)]
+    if not has_instruments_order and len(set(possible)) > 1:  # such as 24/06/30
+        possible = []
+    dates = [date for date in in_both + possible + from_name if _exists(date)]
+    if dates:
+        year, month, day = dates[0]
+        return datetime(year, month, day, tzinfo=UTC).timestamp()
     line = ", or a line such as 'Date: 07/23/13' above its header" if lines else ""
     raise InputError(f"{path} needs its date: a name such as ISIIS201307232149{path.suffix}{line}")
 
 
+def _exists(date: tuple[int, ...]) -> bool:
+    year, month, day = date
+    return MINYEAR <= year <= MAXYEAR and 1 <= month <= 12 and 1 <= day <= monthrange(year, month)[1]
+
+
 def _stated_dates(lines: Sequence[str]) -> list[tuple[int, ...]]:
-    """The ways to read the date above the header, as year, month and day. The likeliest comes first."""
+    """The ways to read the date above the header, as year, month and day. The instrument's comes first."""
     stated = re.search(r"(?im)^\W*date\W+(\d+)\D(\d+)\D(\d+)", "".join(lines[:HEADER_WITHIN]))
     if not stated:
         return []
@@ -147,7 +157,8 @@ def _stated_dates(lines: Sequence[str]) -> list[tuple[int, ...]]:
     if first > 31:
         return [(first, second, third)]
     year = 2000 + third % 100
-    return [(year, first, second), (year, second, first)]
+    year_first = [(2000 + first, second, third)] if third <= 31 else []
+    return [(year, first, second), (year, second, first), *year_first]
 
 
 def _seconds(row: SpreadsheetRow) -> float:
