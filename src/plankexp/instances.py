@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from plankexp.geometry import Box, Mask, dilate, intersect, overlapping_between, overlapping_pairs, slices
 
 TOUCH_PX = 2  # outlines this close touch
+PIECE_ABOVE = 0.8  # share of an uncounted object that counted animals cover
 READING_BAND = 256  # rows
 DEBRIS = "debris"
 UNKNOWN = "unknown"
@@ -104,6 +105,17 @@ class Instances:
     def below(self, min_score: float) -> "Instances":
         """All that `above` leaves out."""
         return Instances.of(self.size, (item for item in self if item.score < min_score))
+
+    def without_pieces(self, min_score: float) -> "Instances":
+        """Leave out what scores below `min_score` and lies on counted animals: it is no further object."""
+        animals = self.above(min_score).objects
+        others = self.below(min_score).objects
+        covered: dict[Instance, Mask] = {}
+        for index, animal_index in shared_areas(others, animals):
+            other = others[index]
+            covered[other] = covered.get(other, np.False_) | animals[animal_index].within(other.box)
+        pieces = {one for one, cover in covered.items() if (cover & one.mask).sum() > PIECE_ABOVE * one.area}
+        return Instances.of(self.size, (item for item in self if item not in pieces))
 
 
 def _boxes_of(objects: Sequence[Instance]) -> NDArray[np.int64]:

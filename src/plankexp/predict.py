@@ -149,7 +149,7 @@ class _Counting:
     def _count_one(self, name: str, path: Path, camera: Camera | None) -> None:
         with open_scan(path, camera) as scan:
             conditions = _conditions(scan, self.results.samples.of_image.get(name), self.um_per_px)
-            found = self.cached(path, scan, conditions.um_per_px)
+            found = self.cached(path, scan, conditions.um_per_px).without_pieces(self.results.min_score)
             warnings = image_warnings(self.cached.predictor, scan, found, conditions.um_per_px)
             measured = self.results.measure(name, scan, found, conditions)
             # Drawing may run out of memory, so it comes before anything of this image is stored.
