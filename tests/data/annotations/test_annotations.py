@@ -15,12 +15,15 @@ from pycocotools import mask as coco_mask
 
 from plankexp._utils import files
 from plankexp.data.annotations import coco, coco_reading, rle
+from plankexp.data.annotations.coco import CocoWriter
 from plankexp.data.annotations.polygons import polygons
-from plankexp.data.annotations.splits import read_splits
+from plankexp.data.annotations.splits import photos_of, read_splits
 from plankexp.data.dataset import load_dataset
 from plankexp.data.images import write_image
+from plankexp.data.taxonomy import Taxon
 from plankexp.errors import InputError
 from plankexp.evaluation.files import evaluate
+from plankexp.instances import Instance, Instances
 
 HEIGHT, WIDTH = SIZE = 60, 80
 NAME = "ミジンコ ビワ, é"
@@ -208,6 +211,38 @@ def test_outlines_drawn_on_the_stored_pixels_are_turned_with_them(tmp_path, orie
     assert np.array_equal(
         [dense(one, shown.shape) for one in found.truth.instances()], [shown == 3, shown == 200]
     )
+
+
+@pytest.mark.parametrize("tool", ["coco", "label images"])
+@pytest.mark.parametrize("as_stored", [True, False])
+def test_one_photo_on_its_side_shows_whether_the_tool_turned_the_photos(tmp_path, tool, as_stored):
+    (tmp_path / "train").mkdir()
+    writer = CocoWriter([Taxon("animal")])
+    for name, orientation in (("a", 3), ("b", 6)):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        Image.fromarray(LABELS).save(tmp_path / f"train/{name}.png", exif=exif)
+        seen = LABELS if as_stored else np.rot90(LABELS, 2 if orientation == 3 else -1)
+        if tool == "coco":
+            writer.add(
+                f"{name}.png", Instances.of(seen.shape, [Instance.trimmed(seen == n) for n in (3, 200)])
+            )
+            writer.write(tmp_path / "train.json")
+        else:
+            Image.fromarray(seen).save(tmp_path / f"train/{name}_masks.png")
+    upside_down, on_its_side = photos_of(read_splits(tmp_path)["train"])
+    for found in (upside_down, on_its_side):
+        shown = found.read()[..., 0]
+        masks = [dense(one, shown.shape) for one in found.truth.instances()]
+        assert np.array_equal(masks, [shown == 3, shown == 200])
+
+
+def test_a_task_that_label_studio_exports_without_a_size_is_named_and_not_taken_as_empty(tmp_path):
+    content = listing(([one] for one in POLYGONS), name="a.png")
+    content["images"].append({"id": 99, "file_name": "b.png", "width": None, "height": None})
+    save(tmp_path / "test.json", content)
+    truth = coco_reading.read_coco(tmp_path / "test.json")
+    assert [image.name for image in truth.images.values()] == ["a.png"] and "b.png" in truth.left_out
 
 
 def test_no_split_is_invented_or_dropped(tmp_path):

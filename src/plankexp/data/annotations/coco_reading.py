@@ -30,11 +30,28 @@ def read_coco(
             return _read_bare_results(path, content, results_for, boxes)
         if others or results_for:
             content["annotations"] = [*content["annotations"], *content.get("others", [])]
-        return _annotate(path, _images(path, content["images"]), content, boxes)
+        left_out = _drop_unlabelled(content)
+        file = _annotate(path, _images(path, content["images"]), content, boxes)
+        file.left_out |= left_out
+        return file
     except KeyError as error:
         raise InputError(f"{path} is not a COCO file: {error} is missing") from error
     except (TypeError, ValueError, AttributeError, OverflowError, IndexError) as error:
         raise InputError(f"{path} is not a COCO file: {error}") from error
+
+
+def _drop_unlabelled(content: CocoEntry) -> dict[str, str]:
+    """Label Studio lists a photo that nobody has labelled with a size of null. Returns those by name."""
+    annotated = {str(entry["image_id"]) for entry in content["annotations"]}
+    kept = []
+    left_out = {}
+    for entry in content["images"]:
+        if entry["width"] is None and str(entry["id"]) not in annotated:
+            left_out[entry["file_name"]] = "it is listed without a size, so it may not have been labelled"
+        else:
+            kept.append(entry)
+    content["images"] = kept
+    return left_out
 
 
 def _read_bare_results(path: Path, results: list[CocoEntry], truth: CocoFile, boxes: bool) -> CocoFile:

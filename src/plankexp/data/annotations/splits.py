@@ -161,10 +161,9 @@ def _check_size(photo: Photo, image: Image) -> None:
     height, width = photo.truth.size
     if image.shape[:2] == (height, width):
         return
-    message = f"{photo.source} is {image.shape[1]}x{image.shape[0]} but is annotated as {width}x{height}"
-    if image.shape[:2] == (width, height):
-        message += "; if they were drawn on the photo as stored, see ignore_orientation"
-    raise InputError(message)
+    raise InputError(
+        f"{photo.source} is {image.shape[1]}x{image.shape[0]} but is annotated as {width}x{height}"
+    )
 
 
 def _check_copies(splits: Mapping[str, list[Photo]]) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from plankexp.data.annotations.coco import CocoFile, CocoImage
 from plankexp.data.annotations.coco_reading import read_coco
-from plankexp.data.annotations.orientation import orientation_of, turn_upright
+from plankexp.data.annotations.orientation import has_stored_size, orientation_of, turn_upright
 from plankexp.data.annotations.readers import tables
 from plankexp.data.annotations.readers.photo_names import find_photo, photo_folders
 from plankexp.data.annotations.readers.photos import PhotoFinder
@@ -40,11 +40,22 @@ def read_truth(path: Path, boxes: bool = False, predicted: CocoFile | None = Non
         coco = read_lone_file(path, PhotoFinder(path, predicted))
     else:
         coco = read_coco(path, boxes=boxes)
-    if coco.info.get("ignore_orientation") and not boxes:
+    if not boxes and _is_drawn_as_stored(coco):
         for image in coco.images.values():
             turn_upright(image, orientation_of(locate_photo(coco, image)))
     _apply_reserved_labels(coco)
     return coco
+
+
+def _is_drawn_as_stored(coco: CocoFile) -> bool:
+    """Whether its tool ignored the photos' orientation tags. One photo with its stored size shows that."""
+    if coco.info.get("ignore_orientation"):
+        return True
+    for image in coco.images.values():
+        photo = image.path or find_photo(coco.files[0], image.name)
+        if photo and has_stored_size(photo, image.size):
+            return True
+    return False
 
 
 def coco_files(folder: Path) -> list[Path]:

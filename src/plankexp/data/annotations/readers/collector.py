@@ -16,6 +16,10 @@ class NoLabels(InputError):
     """The file is sound, but it is about something else."""
 
 
+class OtherSize(ValueError):
+    """The annotations were made for an image of another size."""
+
+
 class Label(NamedTuple):
     name: str = UNNAMED
     lineage: tuple[tuple[str, str], ...] = ()  # ranks and their names
@@ -77,4 +81,4 @@ def plain_name(name: str) -> str:
 
 def check_size(stated: Sequence[int], size: Size) -> None:
     if tuple(stated) != size:
-        raise ValueError(f"it is for {stated[1]}x{stated[0]} pixels, but its image has {size[1]}x{size[0]}")
+        raise OtherSize(f"it is for {stated[1]}x{stated[0]} pixels, but its image has {size[1]}x{size[0]}")

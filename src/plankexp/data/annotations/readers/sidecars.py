@@ -7,8 +7,9 @@ from pathlib import Path
 
 from plankexp._utils.files import read_small
 from plankexp.data.annotations.coco import CocoFile, CocoImage
+from plankexp.data.annotations.orientation import has_stored_size
 from plankexp.data.annotations.readers import imagej, labelme, mark_tables, tables, xml_files, yolo
-from plankexp.data.annotations.readers.collector import Mark, MarkCollector, NoLabels
+from plankexp.data.annotations.readers.collector import Mark, MarkCollector, NoLabels, OtherSize
 from plankexp.data.annotations.readers.label_images import read_label_image
 from plankexp.data.annotations.readers.photos import (
     MASK_ENDINGS,
@@ -54,7 +55,7 @@ def read_sidecars(folder: Path) -> CocoFile:
         raise InputError(f"{stray} annotates no image in {folder}; restore its image, or remove it")
     chosen = {photo: _choose(files, contents) for photo, files in contents.sidecars.items() if files}
     if chosen:
-        coco = _read_each(folder, list(contents.sidecars), chosen)
+        coco = _read_upright_or_as_stored(folder, list(contents.sidecars), chosen)
     else:
         coco = _only_shared_table(folder, contents)
     left_out = dict.fromkeys(contents.tables, "it is named after no photo") | contents.left_out
@@ -97,7 +98,17 @@ def _shared_tables(contents: FolderContents) -> list[CocoFile]:
     return found
 
 
-def _read_each(folder: Path, photos: Sequence[Path], chosen: dict[Path, Path]) -> CocoFile:
+def _read_upright_or_as_stored(folder: Path, photos: Sequence[Path], chosen: dict[Path, Path]) -> CocoFile:
+    """A tool that ignores the orientation tag states a photo's stored size. `read_truth` turns its marks."""
+    try:
+        return _read_each(folder, photos, chosen, as_stored=False)
+    except InputError as error:
+        if not isinstance(error.__cause__, OtherSize):
+            raise
+        return _read_each(folder, photos, chosen, as_stored=True)
+
+
+def _read_each(folder: Path, photos: Sequence[Path], chosen: dict[Path, Path], as_stored: bool) -> CocoFile:
     files = list(chosen.values())
     texts = [path for path in files if path.suffix.lower() == ".txt" and not _is_text_table(path)]
     classes = (
@@ -112,6 +123,8 @@ def _read_each(folder: Path, photos: Sequence[Path], chosen: dict[Path, Path]) -
         if _PHOTO_FOLDER.fullmatch(parts[0]):
             parts = parts[1:]
         image = blank_image("/".join(parts), photo)
+        if as_stored and has_stored_size(photo, image.size[::-1]):
+            image.size = image.size[::-1]
         if image.name in collector.images:
             raise InputError(f"{folder} has two photos named {image.name}; rename one")
         collector.add(image, _marks(chosen[photo], image, classes) if photo in chosen else [])
