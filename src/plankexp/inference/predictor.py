@@ -25,6 +25,7 @@ from plankexp.inference.pyramid import large_objects, with_large
 from plankexp.instances import Instance, Instances
 from plankexp.models.segmenter import Detections, Segmenter
 from plankexp.models.store import ModelCard, load_model, load_namer
+from plankexp.naming.corrections import CorrectedNamer
 from plankexp.naming.features import feature_count, features_of
 from plankexp.naming.namer import Namer
 from plankexp.naming.views import Patch
@@ -46,7 +47,9 @@ class Predictor:
     Call it on an 8-bit RGB array, as `read_image` returns, or on a `Scan`.
     """
 
-    def __init__(self, network: Segmenter, card: ModelCard, namer: Namer | None = None) -> None:
+    def __init__(
+        self, network: Segmenter, card: ModelCard, namer: Namer | CorrectedNamer | None = None
+    ) -> None:
         self.network = inference_copy(network)
         self.card = card
         self.namer = namer
@@ -59,7 +62,7 @@ class Predictor:
         namer = None
         if arrays := load_namer(Path(path)):
             try:
-                namer = Namer.checked(arrays, feature_count(network.backbone), len(card.classes))
+                namer = CorrectedNamer.checked(arrays, feature_count(network.backbone), len(card.classes))
             except (TypeError, ValueError, AttributeError, IndexError) as error:
                 raise InputError(f"{path} is damaged: its namer does not fit its network") from error
         return cls(network.to(device or hardware.best_device()), card, namer)

@@ -54,6 +54,7 @@ class ModelCard(Section):
     resnet: ResNetSettings  # for the baselines
     model: ModelSettings
     classes: Annotated[list[str], Field(min_length=1)]
+    classes_before_review: list[str] | None = None  # a review adds taxa, but leaves the network as it is
     lineages: dict[str, dict[str, str]] = Field(default_factory=dict)  # by class
     tiling: Tiling
     threshold: Share = 0.5  # the operating threshold on scores
@@ -73,6 +74,10 @@ class ModelCard(Section):
         return tiling
 
     @property
+    def network_classes(self) -> list[str]:
+        return self.classes_before_review or self.classes
+
+    @property
     def taxa(self) -> list[Taxon]:
         return [Taxon(name, self.lineages.get(name, {})) for name in self.classes]
 
@@ -87,7 +92,7 @@ def starting_segmenter(card: ModelCard, seed: int) -> Segmenter:
 
 def build_segmenter(card: ModelCard, seed: int = 0) -> Segmenter:
     model = card.model
-    classes = len(card.classes)
+    classes = len(card.network_classes)
     torch.manual_seed(seed)
     # The baselines are imported here, because their libraries take a second or two.
     match model:

@@ -42,10 +42,10 @@ class Outlines(NamedTuple):
 
 def fit_namer(examples: Examples, outlines: Outlines, taxa: int) -> tuple[Namer, Array]:
     """Also returns each row's chance of being an animal, by a fit that has not seen its object."""
-    landmarks = _landmarks(examples.labels)
-    embedding = _embedding(examples.features, landmarks)
+    landmarks = choose_landmarks(examples.labels)
+    embedding = fit_embedding(examples.features, landmarks)
     similarities = embedding.similarities(examples.features)
-    whitening = _whitening(embedding.landmarks)
+    whitening = whitening_of(embedding.landmarks)
     inputs = similarities @ whitening
     taxon_weights = _fit_taxa(inputs, examples, taxa)
     animal_weights, animal_bias, held_out = _fit_animal(inputs, examples)
@@ -64,7 +64,7 @@ def fit_namer(examples: Examples, outlines: Outlines, taxa: int) -> tuple[Namer,
     return Namer(**fitted.arrays()), expit(held_out)  # rounded as it will be stored
 
 
-def _landmarks(labels: Array) -> Array:
+def choose_landmarks(labels: Array) -> Array:
     """Their rows. Every label gets some in turn, so that a rare taxon is not left without."""
     rows = taking_turns(range(len(labels)), lambda row: str(labels[row]))
     return np.array(rows[:LANDMARKS])
@@ -79,7 +79,7 @@ def _reach(similarities: Array, examples: Examples, landmarks: Array) -> Array:
     return np.array([max(squared_distance, 0.05)])
 
 
-def _embedding(features: Array, landmarks: Array) -> Embedding:
+def fit_embedding(features: Array, landmarks: Array) -> Embedding:
     mean = features.mean(0)
     scale = feature_weights(features.shape[1]) / (features.std(0) + 1e-3)
     standardised = (features[landmarks] - mean) * scale
@@ -91,7 +91,7 @@ def _embedding(features: Array, landmarks: Array) -> Embedding:
     return Embedding(mean, (scale[:, None] * axes).astype(np.float32), standardised @ axes)
 
 
-def _whitening(landmarks: Array) -> Array:
+def whitening_of(landmarks: Array) -> Array:
     """Turns similarities into inputs whose products are the kernel (Nyström's method)."""
     values, vectors = np.linalg.eigh(gaussian_kernel(landmarks, landmarks).astype(np.float64))
     kept = values > 1e-3

@@ -113,6 +113,16 @@ class Photo:
         return OutlineIndex([one.outline for one in self.found])
 
 
+@dataclass(frozen=True)
+class Prediction:
+    """What `predict` said of a job's objects. Learning from the review always starts from this."""
+
+    model: Location | str
+    taxa: tuple[Taxon, ...]
+    threshold: float
+    guesses: dict[str, Guess]  # by the id of the outline
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     folder: Path  # of the results
@@ -122,6 +132,7 @@ class Job:
     camera: Camera | None
     photos: tuple[Photo, ...]
     options: dict[str, Any] = field(default_factory=dict)  # what else is needed to write the results again
+    before_learning: Prediction | None = None
     format: Literal[1] = 1
 
     @classmethod
@@ -149,6 +160,13 @@ class Job:
     def photo_by_digest(self) -> dict[str, Photo]:
         return {photo.digest: photo for photo in self.photos}
 
+    @cached_property
+    def prediction(self) -> Prediction:
+        if self.before_learning:
+            return self.before_learning
+        guesses = {one.outline.id: one.guess for photo in self.photos for one in photo.found}
+        return Prediction(self.model, self.taxa, self.threshold, guesses)
+
     @contextmanager
     def open(self, photo: Photo) -> Iterator[Scan]:
         """The pixels that the model saw."""
@@ -162,12 +180,19 @@ class Job:
         self, model: Path, taxa: tuple[Taxon, ...], threshold: float, guesses: Mapping[str, Guess]
     ) -> "Job":
         """The same outlines as another model names them. `guesses` has every outline's id."""
+        learnt = Prediction(Location.of(model, self.folder), taxa, threshold, dict(guesses))
+        return replace(self._following(learnt), before_learning=self.prediction)
+
+    def as_predicted(self) -> "Job":
+        """The job without what was learnt from its review."""
+        return replace(self._following(self.prediction), before_learning=None)
+
+    def _following(self, said: Prediction) -> "Job":
         photos = []
         for photo in self.photos:
-            found = tuple(Found(one.outline, guesses[one.outline.id]) for one in photo.found)
+            found = tuple(Found(one.outline, said.guesses[one.outline.id]) for one in photo.found)
             photos.append(replace(photo, found=found))
-        location = Location.of(model, self.folder)
-        return replace(self, model=location, taxa=taxa, threshold=threshold, photos=tuple(photos))
+        return replace(self, model=said.model, taxa=said.taxa, threshold=said.threshold, photos=tuple(photos))
 
 
 def photo_digest(path: Path) -> str:

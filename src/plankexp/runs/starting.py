@@ -71,7 +71,7 @@ def network_from_model(path: Path, card: ModelCard, seed: int) -> Segmenter:
     stored, stored_card = load_model(path)
     weights = stored.state_dict()
     network = _random_network(card, seed)
-    if stored_card.classes != card.classes:
+    if stored_card.network_classes != card.classes:
         console.print(f"{path} has other classes, so the layers that give the class start anew")
         fresh = network.state_dict()
         one_more = card.model_copy(update={"classes": [*card.classes, "one more"]})
