@@ -18,6 +18,9 @@ pci:
   groups: 0.4
   stretch: 0.15
   bend: true
+  alike: 0.0
+  max_cover: null
+  optics: false
   photos: 0.0
   fixed: null
   batch_size: null

@@ -13,6 +13,7 @@ from plankexp.data.cutouts import Group, Individual
 from plankexp.data.images import Image
 from plankexp.geometry import slices
 from plankexp.pci.atlas import Atlas
+from plankexp.pci.optics import photograph
 from plankexp.pci.plan import PciPlan, Planner, SpriteRoles
 from plankexp.pci.shapes import Shapes
 from plankexp.pci.sprites import group_sprites, make_sprite, water_behind
@@ -89,7 +90,12 @@ class Painter(nn.Module):
             water = self._water(plan)
             padding = water.mean((2, 3), keepdim=True)
             images = padding.lerp(water, self._inside(plan.canvas))
-            masks, areas = self._paste(images, plan)
+            if self.settings.optics:
+                passed = torch.ones_like(images, memory_format=torch.contiguous_format)
+                masks, areas = self._paste(passed, plan)
+                images = photograph(images, passed, plan.optics)
+            else:
+                masks, areas = self._paste(images, plan)
             if self.settings.jitter:
                 images = _relight(images, plan)
         animals = slice(self.planner.distractor_slots, None)

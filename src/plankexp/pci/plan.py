@@ -12,6 +12,7 @@ from plankexp._utils.typing import Array
 from plankexp.data.images import Image, resize
 from plankexp.data.order import shuffled
 from plankexp.pci.clusters import Clusters, gather, scattered
+from plankexp.pci.optics import random_optics
 from plankexp.pci.shapes import Shapes
 from plankexp.settings import PciSettings
 from plankexp.tiling import Tiling
@@ -19,6 +20,7 @@ from plankexp.tiling import Tiling
 HABITAT_STRIDE = 8  # pixels in a cell of the habitat, the part of a background where animals may lie
 DARKEST_HABITAT = 0.35  # of the darkest water that the animals were seen in
 TRIES = 16  # places tried for each cluster
+ALIKE = 8  # individuals that follow each other in the dataset, from which a PCI of one kind is made
 PROBE_EVERY = 12  # of an outline's points, those that must lie in the habitat
 
 
@@ -35,6 +37,7 @@ class PciPlan(NamedTuple):
     light: Tensor  # (B, 3) gain by channel
     gamma: Tensor  # (B,)
     strength: Tensor  # (B, K) factor on each individual's contrast
+    optics: Tensor  # (B, the fields of `Optics`), or (B, 0) without `pci.optics`
     runs: Tensor  # (R, 5), by slot: PCI, row, first column, length and slot of the pixels that sprites reach
     slot_pixels: list[int]  # in each slot's runs; known on the host, so that a GPU is never waited for
 
@@ -55,6 +58,7 @@ class _Choices(NamedTuple):
     light: Array
     gamma: Array
     strength: Array
+    optics: Array
 
 
 class SpriteRoles(NamedTuple):
@@ -159,6 +163,7 @@ class Planner:
             light=np.exp(jitter * (log_exposure + log_tint)),
             gamma=np.exp(jitter * log_gamma),
             strength=np.exp(jitter * log_strength)[_first_slots(layers)],  # the same within a cluster
+            optics=random_optics(view) if self.settings.optics else np.zeros(0),
         )
 
     def _background(self, rng: np.random.Generator) -> tuple[int, Array]:
@@ -183,11 +188,23 @@ class Planner:
     def _animals(self, rng: np.random.Generator) -> tuple[Clusters, Array]:
         """A sprite for each slot, and which slots are used."""
         fewest, slots = self.settings.count
-        animals = scattered(rng, self.shapes, self.roles.animals, slots, self.settings)
+        sprites = self.roles.animals
+        if self.settings.alike and rng.random() < self.settings.alike:
+            first = rng.integers(max(len(sprites) - ALIKE, 0) + 1)
+            sprites = sprites[first : first + ALIKE]
+        animals = scattered(rng, self.shapes, sprites, slots, self.settings)
         count = rng.integers(fewest, slots + 1)
         used = Clusters._make(part[:count] for part in animals)  # views, so `gather` changes `animals`
         gather(rng, used, self.shapes, self.roles.groups, self.settings)
+        if self.settings.max_cover:
+            count = min(count, self._room_for(animals, self.settings.max_cover))
         return animals, np.arange(slots) < count
+
+    def _room_for(self, animals: Clusters, cover: float) -> int:
+        """How many of them, taken in order, cover at most that share of the scene. One always fits."""
+        areas = self.shapes.area[animals.sprite] * np.abs(np.linalg.det(animals.linear))
+        fitting = np.count_nonzero(areas.cumsum() <= cover * self.tiling.tile**2)
+        return max(int(fitting), 1)
 
     def _place(
         self, rng: np.random.Generator, laid: Clusters, background: int, to_background: Array

@@ -21,6 +21,7 @@ class Shapes(NamedTuple):
     centre: Array  # (N, 2) of the mask
     axis: Array  # (N, 2) unit vector along the body
     thickness: Array  # (N,)
+    area: Array  # (N,)
     outline: Array  # (N, P, 2) evenly spaced
     tangent: Array  # (N, P, 2) of the smoothed outline; all run the same way round
     along: Array  # (N, P) from -1 at one end of the body to 1 at the other
@@ -49,7 +50,7 @@ def _shape(sprite: Sprite) -> tuple[Any, ...]:
 
     along = outline @ axis
     along = 2 * (along - along.min()) / max(np.ptp(along), 1e-6) - 1
-    return sprite.corner, centre, axis, width, outline, tangents[chosen], along, _to_bounds(sprite)
+    return sprite.corner, centre, axis, width, len(body), outline, tangents[chosen], along, _to_bounds(sprite)
 
 
 def _to_bounds(sprite: Sprite) -> Array:

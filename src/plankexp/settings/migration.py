@@ -73,6 +73,9 @@ ABSENT_FROM_RUNS: Stored = {
         "photos": 0.0,
         # Formats 1 and 2 lack these.
         "bend": False,
+        "alike": 0.0,
+        "max_cover": None,
+        "optics": False,
         "augment": [],
         "blur_sigma": [0.0, 2.0],
         "lsj_usual": [0.75, 1.35],

@@ -37,6 +37,9 @@ class PciSettings(Section):
     groups: Share
     stretch: Share
     bend: bool
+    alike: Share
+    max_cover: Share | None
+    optics: bool
     photos: Share
     fixed: PositiveInt | None
     batch_size: PositiveInt | None

@@ -35,6 +35,9 @@ PAINTING = (
     "groups",
     "stretch",
     "bend",
+    "alike",
+    "max_cover",
+    "optics",
 )
 MODEL_RECIPE = {"optim", "loss", "pilots"}  # the keys of `model` that say how it is trained, not what it is
 # What only the training of a segmenter reads.

@@ -1,0 +1,1 @@
+"""The parts of the ready model's dataset."""
