@@ -7,11 +7,11 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-
 from general import ribbons
 from general.fields import draw_field
 from general.particles import PIGMENTS, Particle, log_uniform
 from general.real import cut_taxa
+
 from plankexp.data.demo.families import FAMILIES
 from plankexp.data.demo.render import draw_animal
 from plankexp.data.images import write_image

@@ -88,7 +88,9 @@ def _caption(rng):
     cv2.rectangle(ink, (x, y), (x + length, y + int(rng.integers(1, 4))), 255, cv2.FILLED)
     text = f"{rng.choice([1, 2, 20, 50, 100, 500])} {rng.choice(['mm', 'um'])}"
     baseline = y + int(rng.choice([-6, 20]))
-    cv2.putText(ink, text, (x, baseline), cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.3, 0.6), 255, 1, cv2.LINE_AA)
+    cv2.putText(
+        ink, text, (x, baseline), cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.3, 0.6), 255, 1, cv2.LINE_AA
+    )
     return 1 - ink / 255
 
 

@@ -13,7 +13,15 @@ WATER = 200  # the grey level on which particles are stored
 FAINTEST = 0.35  # share of the light that the darker parts of a particle absorb
 OBJECT = Taxon("object")
 # How much each absorbs of red, green and blue.
-PIGMENTS = ((1, 1, 1), (1, 1, 1), (0.7, 1, 1.5), (0.95, 0.6, 1.5), (0.4, 0.6, 1.8), (1.4, 0.8, 0.9), (0.6, 1.3, 1.1))
+PIGMENTS = (
+    (1, 1, 1),
+    (1, 1, 1),
+    (0.7, 1, 1.5),
+    (0.95, 0.6, 1.5),
+    (0.4, 0.6, 1.8),
+    (1.4, 0.8, 0.9),
+    (0.6, 1.3, 1.1),
+)
 
 
 class Particle(NamedTuple):

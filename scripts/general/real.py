@@ -1,4 +1,4 @@
-"""Real particles, cut out of public crops by their contrast with the water. Their masks are model-labelled."""
+"""Real particles, cut out of public crops by their contrast. Their masks are model-labelled."""
 
 from collections import defaultdict
 

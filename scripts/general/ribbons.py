@@ -1,4 +1,4 @@
-"""Drawn particles along a midline: worms, needles, threads, chains and small cells. Crops hold few of them."""
+"""Drawn particles along a midline: worms, needles, threads, chains and small cells."""
 
 from typing import NamedTuple
 

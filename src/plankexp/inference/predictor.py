@@ -17,7 +17,8 @@ from plankexp._utils.threads import in_threads
 from plankexp.data.images import Image, resize
 from plankexp.data.images.scans import Scan
 from plankexp.errors import InputError
-from plankexp.geometry import Box, slices
+from plankexp.geometry import Box, intersect, slices
+from plankexp.inference import prompts
 from plankexp.inference.folding import inference_copy
 from plankexp.inference.merging import best_first, merge_pieces
 from plankexp.inference.pieces import Piece, tile_pieces
@@ -29,6 +30,7 @@ from plankexp.naming.corrections import CorrectedNamer
 from plankexp.naming.features import feature_count, features_of
 from plankexp.naming.namer import Namer
 from plankexp.naming.views import Patch
+from plankexp.ready import model_file
 from plankexp.tiling import Tiling
 
 BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
@@ -57,10 +59,11 @@ class Predictor:
 
     @classmethod
     def load(cls, path: Path | str, device: str | None = None) -> "Predictor":
-        """Read a model file. Without a `device`, the fastest one is used."""
-        network, card = load_model(Path(path))
+        """Read a model file, or the ready model `general`. Without a `device`, the fastest one is used."""
+        path = model_file(path)
+        network, card = load_model(path)
         namer = None
-        if arrays := load_namer(Path(path)):
+        if arrays := load_namer(path):
             try:
                 namer = CorrectedNamer.checked(arrays, feature_count(network.backbone), len(card.classes))
             except (TypeError, ValueError, AttributeError, IndexError) as error:
@@ -92,7 +95,7 @@ class Predictor:
 
         By default that is the model's threshold, and 0 gives all objects. It changes no outline.
         """
-        scan = image if isinstance(image, Scan) else Scan.of(image)
+        scan = _as_scan(image)
         tiling = self.tiling(um_per_px)
         found = self.outline(scan, tiling, progress)
         if self.namer:
@@ -110,6 +113,45 @@ class Predictor:
         pieces = [piece for own in pieces_by_tile.values() for piece in own]
         margin = ceil(SEAM_MARGIN / tiling.scale)
         return merge_pieces(pieces, list(pieces_by_tile), scan.size, margin)
+
+    def outline_at(
+        self, image: Image | Scan, x: float, y: float, um_per_px: float | None = None
+    ) -> Instance | None:
+        """Return the object at a point, or None if no outline holds it. The namer is not used."""
+        scan = _as_scan(image)
+        height, width = scan.size
+        if not (0 <= x < width and 0 <= y < height):
+            raise InputError(f"the point x={x:g}, y={y:g} is outside the image of {width} x {height} pixels")
+        search = partial(self._search_views, scan)
+        return prompts.outline_at(scan, int(x), int(y), self.tiling(um_per_px), search)
+
+    def outline_boxes(
+        self, image: Image | Scan, boxes: Sequence[Box], um_per_px: float | None = None
+    ) -> list[Instance | None]:
+        """Return the object in each box (x0, y0, x1, y1), or None if it has none. The namer is not used."""
+        scan = _as_scan(image)
+        height, width = scan.size
+        on_image = []
+        for box in boxes:
+            x0, y0, x1, y1 = (round(edge) for edge in box)
+            shared = intersect((x0, y0, x1, y1), (0, 0, width, height))
+            if not shared:
+                raise InputError(f"the box {x0, y0, x1, y1} holds no pixel of the image")
+            on_image.append(shared)
+        tiling = None if self.card.any_scale else self.tiling(um_per_px)
+        return prompts.outline_boxes(scan, on_image, tiling, partial(self._search_views, scan))
+
+    def _search_views(self, scan: Scan, views: Sequence[prompts.View]) -> Iterator[list[Instance]]:
+        """The views must all have the same size in the network's pixels."""
+        batch_size = self._batch_size(views[0].tiling) if views else 1
+        for start in range(0, len(views), batch_size):
+            batch = views[start : start + batch_size]
+            pixels = [_network_view(scan.read(view.window), view.tiling) for view in batch]
+            corners = np.array([view.window[:2] * 2 for view in batch])
+            scales = np.array([[view.tiling.scale] for view in batch])
+            regions = (np.array([view.region for view in batch]) - corners) * scales
+            for view, found in zip(batch, self._detect(pixels, regions)):
+                yield [piece.seen for piece in tile_pieces(found, view.window, view.tiling)]
 
     def boxes(self, scan: Scan, tiles: Sequence[Box], tiling: Tiling, min_score: float) -> NDArray[np.int64]:
         """Return the boxes (N, 4) of what scores above `min_score` in each tile, without merging them."""
@@ -141,11 +183,14 @@ class Predictor:
         """A context that gives the number of batches to work on at once."""
         return hardware.core_each() if self.device.type == "cpu" else nullcontext(1)
 
+    def _batch_size(self, tiling: Tiling) -> int:
+        batch_pixels = BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"])
+        return max(1, batch_pixels // tiling.size**2)
+
     def _search_tiles(
         self, scan: Scan, tiles: Sequence[Box], tiling: Tiling, progress: bool = False
     ) -> dict[Box, list[Piece]]:
-        batch_pixels = BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"])
-        batch_size = max(1, batch_pixels // tiling.size**2)
+        batch_size = self._batch_size(tiling)
         batches = [tiles[start : start + batch_size] for start in range(0, len(tiles), batch_size)]
 
         def search(batch: Sequence[Box]) -> dict[Box, list[Piece]]:
@@ -177,10 +222,16 @@ class Predictor:
                 yield tile, pieces
 
     @torch.inference_mode()
-    def _detect(self, views: Sequence[Image]) -> list[Detections]:
-        pixels = torch.from_numpy(np.stack(views)).to(self.device)
+    def _detect(self, views: Sequence[Image], regions: NDArray[np.float64] | None = None) -> list[Detections]:
+        images = torch.from_numpy(np.stack(views)).to(self.device).permute(0, 3, 1, 2) / 255
         with hardware.autocast(self.device):
-            return self.network.detect(pixels.permute(0, 3, 1, 2) / 255)
+            if regions is None:
+                return self.network.detect(images)
+            return self.network.detect_in(images, torch.from_numpy(regions).float().to(self.device))
+
+
+def _as_scan(image: Image | Scan) -> Scan:
+    return image if isinstance(image, Scan) else Scan.of(image)
 
 
 def _network_view(part: Image, tiling: Tiling) -> Image:

@@ -40,3 +40,7 @@ class Segmenter(nn.Module, ABC):
     @abstractmethod
     def detect(self, images: Tensor) -> list[Detections]:
         """The objects of each tile."""
+
+    def detect_in(self, images: Tensor, regions: Tensor) -> list[Detections]:
+        """The objects of each tile, with the most care for its region (B, 4): x0, y0, x1, y1 in pixels."""
+        return self.detect(images)

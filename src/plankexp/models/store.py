@@ -61,6 +61,7 @@ class ModelCard(Section):
     camera: Camera | None = None
     um_per_px: PositiveFloat | None = None  # of the training images
     made_data: bool = False
+    any_scale: bool = False  # it has no magnification of its own, and chooses one for each image
     familiar: TrainingLooks | None = None
 
     @field_validator("tiling")

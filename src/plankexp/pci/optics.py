@@ -1,4 +1,4 @@
-"""Showing a scene as a random instrument would: in bright field, dark field, phase contrast or oblique light.
+"""A scene as a random instrument would show it: bright field, dark field, phase contrast or oblique light.
 
 These imitate the looks, not the physics. They let a model outline particles from instruments it never saw.
 """

@@ -25,6 +25,7 @@ from plankexp.settings import SeededSettings
 
 PEAK_ABOVE = -1.0  # the logit that a peak of the seed map must exceed
 SEEDS_AT_ONCE = 256  # of each tile
+SEEDS_IN_REGION = 10
 UNUSED = -1  # pads the seeds of a tile that has fewer than another
 
 
@@ -129,6 +130,11 @@ class Seeded(Segmenter):
             detections[tile] = found
         return detections
 
+    def detect_in(self, images: Tensor, regions: Tensor) -> list[Detections]:
+        """Each region gets at least one seed, however unlikely the seed map finds it."""
+        features = self.pixels(self.backbone, images)
+        return list(self._detect_seeds(images, features, _cells_in(features.seeds, regions)))
+
     def _detect_seeds(self, images: Tensor, features: Features, cells: Tensor) -> Iterator[Detections]:
         """Yields each tile's objects. All tiles are decoded together, which saves time in Python."""
         groups = [self._decode(images, features, group) for group in cells.split(SEEDS_AT_ONCE, dim=1)]
@@ -186,6 +192,20 @@ def _peak_cells(seed_logits: Tensor) -> Tensor:
     peaks = (seed_logits == highest_nearby) & (seed_logits > PEAK_ABOVE)
     cells = [tile.flatten().nonzero()[:, 0] for tile in peaks]
     return pad_sequence(cells, batch_first=True, padding_value=UNUSED)
+
+
+def _cells_in(seed_logits: Tensor, regions: Tensor) -> Tensor:
+    """The flat positions (B, Q) of the highest peaks within each region, padded with `UNUSED`."""
+    starts = SEED_STRIDE * torch.arange(seed_logits.shape[-1], device=regions.device)
+    x0, y0, x1, y1 = regions.T[..., None]
+    columns = (starts + SEED_STRIDE > x0) & (starts < x1)  # (B, cells a side)
+    rows = (starts + SEED_STRIDE > y0) & (starts < y1)
+    inside = seed_logits.masked_fill(~(rows[:, None, :, None] & columns[:, None, None]), -torch.inf)
+    is_peak = inside == F.max_pool2d(inside, kernel_size=3, stride=1, padding=1)
+    logits, cells = inside.masked_fill(~is_peak, -torch.inf).flatten(1).topk(SEEDS_IN_REGION)
+    is_likely = logits > PEAK_ABOVE
+    is_likely[:, 0] = True
+    return torch.where(is_likely, cells, UNUSED)
 
 
 def _no_detections(features: Features, cells: Tensor) -> Detections:
