@@ -88,6 +88,7 @@ def results(ecotaxa: bool, setup: Setup, out: Path, animals: int) -> Work:
     from plankexp.ecology.assignment import SampleAssignment
     from plankexp.ecology.conditions import ImageConditions
     from plankexp.ecology.measures import measure
+    from plankexp.ecology.objects import ListedObject
     from plankexp.ecology.writer import ResultWriter
     from plankexp.reports.found import PredictionReport
     from plankexp.runs.training_data import TrainingData
@@ -101,6 +102,7 @@ def results(ecotaxa: bool, setup: Setup, out: Path, animals: int) -> Work:
     found = annotated.instances()
     card = TrainingData.gather(compose(overrides(setup, "laptop"))).card()
     scans = max(1, animals // len(found))
+    objects = [ListedObject(one, card.taxa[one.label], is_animal=True) for one in found]
     conditions = ImageConditions(5.0, "the benchmark", scan.white)
     measure(scan, found)  # compiles the kernels before the clock starts
 
@@ -108,11 +110,11 @@ def results(ecotaxa: bool, setup: Setup, out: Path, animals: int) -> Work:
         report = PredictionReport(scans, len(card.classes))
         with ResultWriter(out, card.taxa, 0.5, SampleAssignment(), ecotaxa) as writer:
             for number in range(scans):
-                measured = writer.measure(f"{number}.png", scan, found, conditions)
+                measured = writer.measure(f"{number}.png", scan, objects, conditions)
                 report.add(report.draw(scan, measured))
                 writer.add(scan, measured)
-            writer.write()
-            report.write(out / "report.html", writer, card=card, failures=[], notes=[], summary="")
+            tallies = writer.write()
+        report.write(out / "report.html", writer, tallies, made_data=True, failures=[], notes=[], summary="")
 
     return write
 

@@ -1,5 +1,7 @@
 """A model applied to files and folders: `plankexp predict` as a function."""
 
+import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,31 +15,24 @@ from plankexp.data.images.bit_depth import Camera
 from plankexp.data.images.listing import ImageListing, gather_images, readable
 from plankexp.data.images.scans import Scan, open_scan
 from plankexp.ecology.assignment import SampleAssignment, assign_samples
-from plankexp.ecology.conditions import ImageConditions, describe_conditions
-from plankexp.ecology.notes import result_notes
-from plankexp.ecology.samples import SampleRow, read_sample_table
-from plankexp.ecology.writer import (
-    CONCENTRATIONS,
-    COUNTS,
-    ECOTAXA,
-    IMAGES,
-    INSTANCES,
-    OBJECTS,
-    OTHERS,
-    POLYGONS,
-    ResultWriter,
-)
+from plankexp.ecology.biomass import read_length_weights
+from plankexp.ecology.conditions import ImageConditions
+from plankexp.ecology.samples import SampleRow, SampleTable, read_sample_table
+from plankexp.ecology.writer import INSTANCES
 from plankexp.errors import InputError, check_positive, check_share, is_out_of_memory
 from plankexp.inference.cache import CachedPredictor
 from plankexp.inference.predictor import Predictor
 from plankexp.instances import Instances
-from plankexp.reports.found import PredictionReport
+from plankexp.review.decision_file import DECISIONS, DecisionFile
+from plankexp.review.job import Job, Location, Photo
+from plankexp.review.options import JobOptions
+from plankexp.review.publishing import EARLIER_OUTPUTS, OUTPUTS, TOO_LARGE, output_names, write_results
+from plankexp.review.sampling import SAMPLE
+from plankexp.review.state import Reviewed
 
 PROGRESS = ".progress"  # the folder of the cache
-REPORT = "report.html"
-EARLIER_OUTPUTS = (INSTANCES, POLYGONS, REPORT, ECOTAXA, OBJECTS, COUNTS, CONCENTRATIONS)  # up to 0.2.1
-OUTPUTS = (*EARLIER_OUTPUTS, OTHERS, IMAGES)
 SAME_SIZE_WITHIN = 0.05  # relative; people round the size of a pixel
+PATH_START = r"""(?<![^\s('"])"""  # a message's start, or after a space, a bracket or a quote
 INFO_BYTES = 200  # at the start of instances.json, which hold its `info`
 
 
@@ -56,49 +51,68 @@ def predict(
     um_per_px: float | None = None,
     samples: Path | str | None = None,
     ecotaxa: bool = False,
+    biomass: Path | str | None = None,
 ) -> PredictionSummary:
     """Write the files of docs/predicting.md to `out`. `images` is a file or folder, or a list of them.
 
     An image that cannot be read does not stop the job. It is named in the result's `failures`.
+    The decisions of an earlier review in `out` are kept, and the results follow them.
     """
     out = Path(out)
     check_share("--min-score", min_score)
     check_positive("--um-per-px", um_per_px)
-    listing = _gather(images, other_inputs=[model, samples])
+    given = [Path(images)] if isinstance(images, Path | str) else [Path(path) for path in images]
+    listing = _gather(given, other_inputs=[model, samples, biomass])
     cached = CachedPredictor(Path(model), out / PROGRESS)
     card = cached.predictor.card
     cached.predictor.tiling(um_per_px)  # refuses an impossible magnification before anything is written
-    assignment = SampleAssignment()
+    table = None
     if samples:
         table = read_sample_table(Path(samples), um_per_px, bool(card.um_per_px), stations=ecotaxa)
-        assignment = assign_samples(table, listing)
+    assignment = assign_samples(table, listing) if table else SampleAssignment()
+    length_weights = read_length_weights(Path(biomass)) if biomass else None
     threshold = card.threshold if min_score is None else min_score
 
-    names = _output_names(assignment, ecotaxa)
+    names = output_names(bool(assignment.unit), ecotaxa)
     inherited = EARLIER_OUTPUTS if _holds_prediction(out) else ()
-    report = PredictionReport(len(listing.images), len(card.classes))
     with claim(out, "predict", names, inherits=inherited, subfolders=[PROGRESS]) as held:
-        with (
-            held.staged(OUTPUTS) as scratch,
-            ResultWriter(scratch, card.taxa, threshold, assignment, ecotaxa) as results,
-        ):
-            unread = _Counting(cached, um_per_px, results, report).count_all(listing)
-            failures = [*unread.values(), *_left_out_pictures(listing), *assignment.failures()]
-            if not results.counts:
-                raise InputError(failures[0])
-            results.write()
-            notes = result_notes(results, card.threshold, card.um_per_px)
-            summary = _closing_line(listing, unread, assignment)
-            report.write(
-                scratch / REPORT, results, card=card, failures=failures, notes=notes, summary=summary
-            )
+        decisions = DecisionFile(out)  # refuses a damaged file before the long work
+        camera = camera_of([list(listing.images.values())], card.camera)
+        segmenting = _Segmenting(cached, out, camera, um_per_px, threshold, assignment)
+        photos, unread = segmenting.photos(listing)
+        failures = [*unread.values(), *_left_out_pictures(listing)]
+        if not photos:
+            raise InputError(failures[0])
+        summary = _closing_line(listing, unread, table, assignment)
+        options = JobOptions(
+            ecotaxa=ecotaxa,
+            length_weights=length_weights,
+            volume_unit=assignment.unit,
+            fraction_source=assignment.fraction_source,
+            sample_rows=assignment.of_image,
+            incomplete=[(part, _shareable(reason, given)) for part, reason in assignment.incomplete.items()],
+            min_score=min_score,
+            model_threshold=card.threshold,
+            model_um_per_px=card.um_per_px,
+            made_data=card.made_data,
+            failures=[_shareable(failure, given) for failure in failures],
+            summary=_shareable(summary, given),
+        )
+        job = Job(out, Location.of(model, out), tuple(card.taxa), threshold, camera, photos, options.stored())
+        decisions.refresh()
+        published = write_results(held, Reviewed(job, decisions.standing().values()))
+        job.write()
         cached.delete_unused_records()
 
+    lines = [*published.sources, *published.notes]
     if cached.reused_images:
-        notes.append(f"{cached.reused_images} of {len(listing.images)} images had been segmented before")
-    for line in (*describe_conditions(results.conditions, assignment), *notes, summary):
+        lines.append(f"{cached.reused_images} of {len(listing.images)} images had been segmented before")
+    if decisions.standing():
+        lines.append(f"The results follow {counted(len(decisions.standing()), 'decision')} of your review")
+    for line in (*lines, summary):
         console.print(line)
-    return PredictionSummary(results.counts, failures, results.warnings)
+    later_failures = published.failures[len(failures) :]  # those before them lack their full paths
+    return PredictionSummary(dict(published.counts), failures + later_failures, published.warnings)
 
 
 def image_warnings(predictor: Predictor, scan: Scan, found: Instances, um_per_px: float | None) -> list[str]:
@@ -123,47 +137,55 @@ def image_warnings(predictor: Predictor, scan: Scan, found: Instances, um_per_px
 
 
 @dataclass
-class _Counting:
-    """Takes each image through the model, and then to the result files and the report."""
+class _Segmenting:
+    """Takes each image through the model."""
 
     cached: CachedPredictor
+    out: Path
+    camera: Camera | None
     um_per_px: float | None  # as given for all images
-    results: ResultWriter
-    report: PredictionReport
+    threshold: float
+    samples: SampleAssignment
 
-    def count_all(self, listing: ImageListing) -> dict[str, str]:
-        """Return a message for each image that could not be counted, by its name."""
-        camera = camera_of([list(listing.images.values())], self.cached.predictor.card.camera)
-        samples = self.results.samples
+    def photos(self, listing: ImageListing) -> tuple[tuple[Photo, ...], dict[str, str]]:
+        """Also return a message for each image that could not be counted, by its name."""
+        photos = []
         unread = {}
         for name, path in track(list(listing.images.items()), "Segmenting"):
             try:
-                self._count_one(name, path, camera)
+                photos.append(self._photo(name, path))
             except Exception as error:
                 if not isinstance(error, InputError) and not is_out_of_memory(error):
                     raise
                 unread[name] = readable(_failure_message(path, error))
-                samples.leave_out(samples.of_image.get(name), f"{name} was not read")
-        return unread
+                self.samples.leave_out(self.samples.of_image.get(name), f"{name} was not read")
+        return tuple(photos), unread
 
-    def _count_one(self, name: str, path: Path, camera: Camera | None) -> None:
-        with open_scan(path, camera) as scan:
-            conditions = _conditions(scan, self.results.samples.of_image.get(name), self.um_per_px)
-            found = self.cached(path, scan, conditions.um_per_px).without_pieces(self.results.min_score)
+    def _photo(self, name: str, path: Path) -> Photo:
+        with open_scan(path, self.camera) as scan:
+            conditions = _conditions(scan, self.samples.of_image.get(name), self.um_per_px)
+            found = self.cached(path, scan, conditions.um_per_px).without_pieces(self.threshold)
             warnings = image_warnings(self.cached.predictor, scan, found, conditions.um_per_px)
-            measured = self.results.measure(name, scan, found, conditions)
-            # Drawing may run out of memory, so it comes before anything of this image is stored.
-            pictures = self.report.draw(scan, measured)
-            self.results.add(scan, measured, warnings)
-            self.report.add(pictures)
+        return Photo.of(name, path, self.out, found, conditions, tuple(warnings))
 
 
 def _failure_message(path: Path, error: Exception) -> str:
     if not isinstance(error, InputError):
-        return f"{path}: out of memory; save it as a tiled TIFF, or cut it into parts"
+        return f"{path}: {TOO_LARGE}"
     if str(path) in str(error):
         return str(error)
     return f"{path}: {error}"
+
+
+def _shareable(message: str, given: Sequence[Path]) -> str:
+    """The message without the folders above what was given. It goes into files that people share."""
+    folders = set()
+    for path in given:
+        folders.update(Path(os.path.abspath(path)).parents[:-1])  # noqa: PTH100, as `gather_images` does
+    for folder in sorted(folders, reverse=True):  # each comes before the folders above it
+        prefix = readable(f"{folder}{os.sep}")
+        message = re.sub(PATH_START + re.escape(prefix), "", message)
+    return message
 
 
 def _conditions(scan: Scan, row: SampleRow | None, um_per_px: float | None) -> ImageConditions:
@@ -174,13 +196,9 @@ def _conditions(scan: Scan, row: SampleRow | None, um_per_px: float | None) -> I
     return ImageConditions(scan.um_per_px, scan.um_per_px_source, scan.white)
 
 
-def _gather(
-    images: Path | str | Sequence[Path | str], other_inputs: Sequence[Path | str | None]
-) -> ImageListing:
+def _gather(given: Sequence[Path], other_inputs: Sequence[Path | str | None]) -> ImageListing:
     """List the images. The model, the table and earlier results may lie among them without being reported."""
-    if isinstance(images, Path | str):
-        images = [images]
-    listing = gather_images([Path(path) for path in images])
+    listing = gather_images(given)
     used = {Path(path).resolve() for path in other_inputs if path}
     for name, entry in list(listing.left_out.items()):
         is_other_input = entry.path.is_file() and entry.path.resolve() in used
@@ -192,7 +210,8 @@ def _gather(
 
 
 def _is_earlier_result(path: Path) -> bool:
-    has_result_name = path.name in OUTPUTS or path.name.startswith(".") or ".kept-" in path.name
+    is_listed = path.name in (*OUTPUTS, DECISIONS, SAMPLE)
+    has_result_name = is_listed or path.name.startswith(".") or ".kept-" in path.name
     return has_result_name and (path.parent / PROGRESS).is_dir()
 
 
@@ -206,16 +225,6 @@ def _holds_prediction(folder: Path) -> bool:
     return b'"count_threshold"' in start
 
 
-def _output_names(samples: SampleAssignment, ecotaxa: bool) -> list[str]:
-    """The files that this job is going to write."""
-    names = list(OUTPUTS)
-    if not samples.unit:
-        names.remove(CONCENTRATIONS)
-    if not ecotaxa:
-        names.remove(ECOTAXA)
-    return names
-
-
 def _left_out_pictures(listing: ImageListing) -> list[str]:
     """A message for each file that may hold a picture, but is not read as an image."""
     return [
@@ -225,17 +234,19 @@ def _left_out_pictures(listing: ImageListing) -> list[str]:
     ]
 
 
-def _closing_line(listing: ImageListing, unread: dict[str, str], samples: SampleAssignment) -> str:
+def _closing_line(
+    listing: ImageListing, unread: dict[str, str], table: SampleTable | None, samples: SampleAssignment
+) -> str:
     """Say what was read, and what was left out for which reason."""
     read = counted(len(listing.images) - len(unread), "image")
     reasons = dict.fromkeys(unread, "it could not be counted")
     reasons |= {name: entry.reason for name, entry in listing.left_out.items()}
     reasons |= dict.fromkeys(listing.copies, "it is a copy of another image")
-    if samples.table:
-        used_rows = len(samples.table.rows) - len(samples.idle_rows)
+    if table:
+        used_rows = len(table.rows) - len(samples.idle_rows)
         read += f" and {counted(used_rows, 'row')} of the sample table"
         reasons |= {f"the row {name}": "it names none of the images" for name in samples.idle_rows}
-        reasons |= {f"the column '{name}'": "it is not used" for name in samples.table.unused}
-        if samples.table.totals:
-            reasons[f"the row {samples.table.totals}"] = "it sums up the others"
+        reasons |= {f"the column '{name}'": "it is not used" for name in table.unused}
+        if table.totals:
+            reasons[f"the row {table.totals}"] = "it sums up the others"
     return closing_line(read, reasons)

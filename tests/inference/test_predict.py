@@ -424,7 +424,7 @@ def test_what_is_not_counted_is_listed_apart(namer, photos):
         assert verdicts == [("debris", "0.85", f"'{TAXON}"), ("unknown", "0.5", f"'{TAXON}")] * 2
     assert [row["count"] for row in table("out/counts.csv")] == ["1", "5", "0"]
     assert [int(row["object_id"]) for row in objects + others] == list(range(1, 11))
-    assert list(objects[0])[5:] == list(others[0])[5:]
+    assert [*list(objects[0])[5:], "excluded"] == list(others[0])[5:]
     coco = json.loads(Path("out/instances.json").read_text())
     areas = {one["id"]: one["area"] for one in coco["others"]}
     assert areas == {int(row["object_id"]): int(row["area_px"]) for row in others}

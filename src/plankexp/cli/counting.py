@@ -39,12 +39,15 @@ def predict(
         Path | None, Option(help="A table of image, volume_l and subsample_fraction; gives concentrations.")
     ] = None,
     ecotaxa: Annotated[bool, Option("--ecotaxa", help="Also write ecotaxa.zip, ready to import.")] = False,
+    biomass: Annotated[
+        Path | None, Option(help="A table of taxon, a, b, length_unit and weight_unit; gives biomass.")
+    ] = None,
 ) -> None:
     """Find, outline, count and measure the animals in images."""
     from plankexp.predict import predict
 
     keep_freed_memory()
-    summary = predict(model, images, out, min_score, um_per_px, samples, ecotaxa)
+    summary = predict(model, images, out, min_score, um_per_px, samples, ecotaxa, biomass)
     total = sum(found.total() for found in summary.counts.values())
     print(f"{total} animals in {len(summary.counts)} images: open {out / 'report.html'}")
     exit_if_failed(summary.failures)

@@ -1,14 +1,13 @@
 """Counts, concentrations and the size spectrum."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from plankexp._utils.files import write_csv
 from plankexp.ecology.assignment import SampleAssignment
+from plankexp.ecology.measures import six_digits
 
 Counts = Mapping[str, Counter[str]]  # by image, then taxon
 
@@ -28,7 +27,7 @@ class Concentration(NamedTuple):
     high: float
 
 
-def poisson_interval(count: int) -> tuple[float, float]:
+def poisson_interval(count: float) -> tuple[float, float]:
     """Return the exact (Garwood) 95 % interval for the mean of a Poisson count."""
     from scipy.special import gammaincinv  # slow to import
 
@@ -41,48 +40,28 @@ def rates(count: int, volume: float) -> list[float]:
     """Return the volume, the concentration and its lower and upper limit, each to six digits."""
     low, high = poisson_interval(count)
     values = (volume, count / volume, low / volume, high / volume)
-    return [float(f"{value:.6g}") for value in values]
+    return [six_digits(value) for value in values]
+
+
+def pooled(counts: Counts, images: Iterable[str]) -> Counter[str]:
+    """The counts of these images together, with their sum under `TOTAL`."""
+    found: Counter[str] = Counter()
+    for image in images:
+        found.update(counts[image])
+    found[TOTAL] = found.total()
+    return found
 
 
 def concentrations(counts: Counts, taxa: Sequence[str], samples: SampleAssignment) -> list[Concentration]:
     """Pool each sample's images. A subsample that lacks an image is left out, together with its volume."""
-    pooled: dict[str, Counter[str]] = {}
-    for image, part in samples.complete_parts().items():
-        found = pooled.setdefault(part.sample, Counter())
-        found.update(counts[image])
-        found[TOTAL] += counts[image].total()
     volumes = samples.volumes()
     rows = []
-    for sample, found in pooled.items():
+    for sample, images in samples.images_by_sample().items():
+        found = pooled(counts, images)
         volume = volumes[sample].examined
         for taxon in (*taxa, TOTAL):
             rows.append(Concentration(sample, taxon, found[taxon], *rates(found[taxon], volume)))
     return rows
-
-
-def write_counts(
-    path: Path, counts: Counts, taxa: Sequence[str], warnings: Mapping[str, Sequence[str]]
-) -> None:
-    """Zeros are written too: an absent row would be dropped from a mean."""
-    rows = (
-        {"image": image, "taxon": taxon, "count": found[taxon], "warning": " ".join(warnings.get(image, ()))}
-        for image, found in counts.items()
-        for taxon in taxa
-    )
-    write_csv(path, ["image", "taxon", "count", "warning"], rows)
-
-
-def write_concentrations(path: Path, rows: Sequence[Concentration], unit: str) -> None:
-    columns = [
-        "sample",
-        "taxon",
-        "count",
-        f"examined_{unit}",
-        f"concentration_per_{unit}",
-        f"low95_per_{unit}",
-        f"high95_per_{unit}",
-    ]
-    write_csv(path, columns, (dict(zip(columns, row)) for row in rows))
 
 
 def size_classes(diameters: Sequence[float]) -> Counter[int]:

@@ -24,14 +24,12 @@ class SampleVolumes(NamedTuple):
 class SampleAssignment:
     """Which row of the sample table belongs to which image. Without a table, it is empty."""
 
-    table: SampleTable | None = None
+    unit: str | None = None  # of the volumes, if the table has any
+    fraction_source: str = ""
     of_image: dict[str, SampleRow] = field(default_factory=dict)
     incomplete: dict[Subsample, str] = field(default_factory=dict)  # with the first reason
     idle_rows: list[str] = field(default_factory=list)  # that name no image of this job
-
-    @property
-    def unit(self) -> str | None:
-        return self.table.unit if self.table else None
+    counted_shares: dict[Subsample, float] = field(default_factory=dict)  # where areas are left out
 
     def leave_out(self, row: SampleRow | None, reason: str) -> None:
         """Keep the row's subsample out of the concentrations."""
@@ -43,12 +41,24 @@ class SampleAssignment:
         parts = {image: row.part for image, row in self.of_image.items() if row.part}
         return {image: part for image, part in parts.items() if part not in self.incomplete}
 
+    def images_by_sample(self) -> dict[str, list[str]]:
+        """The images that each sample's concentrations rest on."""
+        images: dict[str, list[str]] = {}
+        for image, part in self.complete_parts().items():
+            images.setdefault(part.sample, []).append(image)
+        return images
+
+    def counted_share(self, part: Subsample) -> float:
+        """The share of a subsample that lies where objects are counted."""
+        return self.counted_shares.get(part, 1.0)
+
     def volumes(self) -> dict[str, SampleVolumes]:
         """Add up each sample's complete subsamples. Those with the same volume are parts of one haul."""
         hauls: dict[str, dict[float, float]] = {}  # the share that was examined, by sample and volume
         for part in dict.fromkeys(self.complete_parts().values()):
             shares = hauls.setdefault(part.sample, {})
-            shares[part.volume] = min(shares.get(part.volume, 0) + part.fraction, 1)
+            share = part.fraction * self.counted_share(part)
+            shares[part.volume] = min(shares.get(part.volume, 0) + share, 1)
         volumes = {}
         for sample, shares in hauls.items():
             whole = sum(shares.keys())
@@ -66,7 +76,7 @@ class SampleAssignment:
 
 def assign_samples(table: SampleTable, listing: ImageListing) -> SampleAssignment:
     """Give every image its row, and leave out each subsample of which a picture is lacking."""
-    samples = SampleAssignment(table)
+    samples = SampleAssignment(table.unit, table.fraction_source)
     path_of_row: dict[SampleRow, Path] = {}  # the file or folder that each row stands for
     for name, file in listing.images.items():
         row, path = _find_row(table, file)

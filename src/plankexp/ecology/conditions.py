@@ -27,6 +27,7 @@ def write_conditions(path: Path, images: Mapping[str, ImageConditions], samples:
     volume = f"volume_{samples.unit}"
     if samples.unit:
         columns += ["sample", volume, "subsample_fraction", "subsample_fraction_source", "in_concentration"]
+        columns.append("counted_share")
     complete = samples.complete_parts()
     rows = []
     for name, one in images.items():
@@ -37,14 +38,15 @@ def write_conditions(path: Path, images: Mapping[str, ImageConditions], samples:
             "white_level": f"{one.white.level:g}",
             "white_level_source": one.white.source,
         }
-        part = samples.of_image[name].part if samples.table else None
-        if samples.table and part:
+        part = samples.of_image[name].part if samples.unit else None
+        if part:
             row |= {
                 "sample": part.sample,
                 volume: part.volume,
                 "subsample_fraction": part.fraction,
-                "subsample_fraction_source": samples.table.fraction_source,
+                "subsample_fraction_source": samples.fraction_source,
                 "in_concentration": int(name in complete),
+                "counted_share": samples.counted_share(part),
             }
         rows.append(row)
     write_csv(path, columns, rows)
@@ -58,10 +60,12 @@ def describe_conditions(images: Mapping[str, ImageConditions], samples: SampleAs
         without_size = counted(len(images) - len(sizes), "image")
         lines.append(f"Pixel size: not known ({without_size})")
     lines += _by_source("White level", (one.white for one in images.values()))
-    if samples.table:
-        parts = (samples.of_image[name].part for name in images)
-        source = samples.table.fraction_source
-        lines += _by_source("Subsample fraction", ((part.fraction, source) for part in parts if part))
+    if samples.unit:
+        parts = {name: part for name in images if (part := samples.of_image[name].part)}
+        fractions = [(part.fraction, samples.fraction_source) for part in parts.values()]
+        lines += _by_source("Subsample fraction", fractions)
+        shares = [samples.counted_shares[part] for part in parts.values() if part in samples.counted_shares]
+        lines += _by_source("Counted share of the subsample", [(share, "the review") for share in shares])
     return lines
 
 

@@ -20,8 +20,7 @@ from plankexp.data.images import Image, encode_image
 from plankexp.data.images.scans import Scan
 from plankexp.data.taxonomy import UNNAMED
 from plankexp.ecology.assignment import SampleAssignment
-from plankexp.ecology.measures import COLUMNS, PHYSICAL_COLUMNS
-from plankexp.ecology.objects import ObjectRow
+from plankexp.ecology.objects import BIOMASS, ObjectRow, measure_names
 from plankexp.ecology.sample_columns import CUBIC_METRES
 from plankexp.ecology.stations import Station
 from plankexp.geometry import dilate, grow
@@ -30,7 +29,8 @@ from plankexp.instances import DEBRIS, Instance, Instances
 TABLE = "ecotaxa_plankexp.tsv"
 MAX_TEXT = 250  # characters that the server takes in a cell
 TEXTS = ("lineage", "verdict", "nearest_taxon")
-NUMBERS = ("score", "taxon_confidence", "verdict_confidence", *COLUMNS, *PHYSICAL_COLUMNS)
+CHANCES = ("score", "taxon_confidence", "verdict_confidence")
+NUMBERS = (*CHANCES, *measure_names(calibrated=True), BIOMASS, "validated")
 TEXT_TYPE = "[t]"  # the table's second line gives each column's type
 NUMBER_TYPE = "[f]"
 BAR_HEIGHT = 26  # pixels
@@ -49,17 +49,19 @@ class EcotaxaArchive:
         self.types = {"img_file_name": TEXT_TYPE, "object_id": TEXT_TYPE}
 
     def add(self, scan: Scan, objects: Instances, rows: Sequence[ObjectRow], sample: str) -> None:
-        """Add one image. `rows` are its rows of objects.csv and others.csv, in the order of `objects`."""
-        if not rows:
+        """Add one image. `rows` are its rows of objects.csv and others.csv, in the order of `objects`.
+
+        Objects outside the counting region or the size limits are left out, or EcoTaxa would count them.
+        """
+        order = [index for index in objects.reading_order() if not rows[index].get("excluded")]
+        if not order:
             return
         image = rows[0]["image"]
-        order = objects.reading_order()
         listed = [rows[index] for index in order]
-        categories = list(map(_category, listed))
         texts = {
             "object_id": [f"{image}_{index + 1}" for index in order],
-            "object_annotation_category": categories,
-            "object_annotation_status": ["predicted" if category else "" for category in categories],
+            "object_annotation_category": list(map(_category, listed)),
+            "object_annotation_status": list(map(_status, listed)),
         }
         texts |= _object_columns(listed, TEXTS)
         present = [name for name in NUMBERS if any(name in row for row in listed)]
@@ -159,6 +161,13 @@ def _category(row: ObjectRow) -> str:
     if "verdict" in row:
         return "detritus" if row["verdict"] == DEBRIS else ""
     return "" if row["taxon"] in (UNNAMED, "object") else row["taxon"]
+
+
+def _status(row: ObjectRow) -> str:
+    """The server takes no status without a category."""
+    if not _category(row):
+        return ""
+    return "validated" if row["validated"] else "predicted"
 
 
 @lru_cache(256)

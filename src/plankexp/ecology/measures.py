@@ -101,7 +101,12 @@ def _perimeter(area: Array, neighbour_pairs: list[Array], aspect: float) -> Arra
     return by_rows + by_columns + by_diagonals
 
 
+def six_digits(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
 def _six_digits(values: Array) -> Array:
+    """As `six_digits`, for many values above 0 at once."""
     decimals = 5 - np.floor(np.log10(values))
     # Powers of ten above 1 are exact, and so the result is the float nearest to a short decimal.
     scale = 10 ** abs(decimals)

@@ -22,13 +22,14 @@ TOTALS = ("total", "totals", "sum", "summe", "合計")
 WHOLE_SAMPLE = "a sample table without fractions"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Subsample:
     """A share of a sample, which one or more images show together."""
 
     sample: str
     volume: float  # of the water that the whole sample was taken from
     fraction: float
+    row: str = ""  # tells equal shares apart. Without fractions it is empty: a sample's rows show it together
 
     @property
     def examined(self) -> float:
@@ -121,7 +122,6 @@ def _sample_rows(
     row_numbers = positive_numbers(table.rows, numeric_columns, table.decimal_point)
     rows: dict[str, SampleRow] = {}
     first_spellings: dict[str, str] = {}  # of the samples' names
-    whole_samples: dict[tuple[str, float], Subsample] = {}  # by name and volume
     for row, numbers, station in zip(table.rows, row_numbers, stations):
         name = _image_name(row, columns)
         if caseless(name) in rows:
@@ -129,8 +129,6 @@ def _sample_rows(
         sample = row.cells.get(columns.sample) or name
         sample = first_spellings.setdefault(caseless(sample), sample)
         part = _subsample(row, sample, numbers, columns) if columns.volume else None
-        if part and not columns.fraction:
-            part = whole_samples.setdefault((sample, part.volume), part)
         rows[caseless(name)] = SampleRow(name, sample, part, numbers.get(columns.pixel_size), station)
     return rows
 
@@ -156,7 +154,8 @@ def _subsample(
         fraction = 1 / fraction
     if fraction > 1:
         raise InputError(f"{row.where}: {columns.fraction} must be at most 1; an eighth is 0.125")
-    return Subsample(sample, numbers[columns.volume], fraction)
+    own_row = _image_name(row, columns) if columns.fraction else ""
+    return Subsample(sample, numbers[columns.volume], fraction, own_row)
 
 
 def _check_hauls(path: Path, rows: Sequence[SampleRow], has_fractions: bool) -> None:

@@ -13,14 +13,17 @@ from typing import Any, NamedTuple
 from plankexp._utils.threads import in_threads
 from plankexp.data.annotations.polygons import polygons
 from plankexp.data.images.scans import Scan
-from plankexp.ecology.abundance import size_classes, size_spectrum
+from plankexp.ecology.abundance import TOTAL, size_classes, size_spectrum
 from plankexp.ecology.conditions import describe_conditions
 from plankexp.ecology.objects import ObjectRow
+from plankexp.ecology.spectrum import Spectrum
+from plankexp.ecology.tallies import TableRow, Tallies
 from plankexp.ecology.writer import MeasuredImage, Outline, ResultWriter
 from plankexp.geometry import grow
 from plankexp.instances import Instance, Instances
 from plankexp.reports.html import Figure, write_report
 from plankexp.reports.pictures import thumbnail
+from plankexp.reports.spectrum_plot import spectrum_plot
 
 MAX_OVERVIEWS = 200
 OVERVIEW_PIXELS = 36e6  # for one image
@@ -140,7 +143,7 @@ class PredictionReport:
         if pictures.overview:
             self.overviews.append(pictures.overview)
 
-    def write(self, path: Path, results: ResultWriter, **values: Any) -> None:
+    def write(self, path: Path, results: ResultWriter, tallies: Tallies, **values: Any) -> None:
         """`results` must be written already, which numbers their objects. `values` go to the template."""
         rows = results.animal_rows + results.other_rows
         calibrated = bool(rows) and all("um_per_px" in row for row in rows)
@@ -161,12 +164,17 @@ class PredictionReport:
             path,
             "found.html",
             data=script_data,
-            counts=results.counts,
+            counts=tallies.counts,
             totals=totals,
             min_score=results.min_score,
             warnings=results.warnings,
             sources=describe_conditions(results.conditions, results.samples),
-            concentrations=results.concentrations(),
+            total_rows={row["taxon"]: row for row in tallies.totals},
+            validated_count=sum(row["validated"] for row in rows),
+            concentrations=[row for row in tallies.concentrations if _is_worth_a_row(row)],
+            has_biovolume=results.calibrated,
+            length_weights=results.length_weights,
+            normalised=spectrum_plot(Spectrum.of(tallies, results.calibrated)),
             volume_unit=VOLUME_UNITS[results.samples.unit],
             unit="µm" if calibrated else "px",
             spectrum=size_spectrum(size_classes(diameters)),
@@ -182,6 +190,11 @@ class PredictionReport:
             entries.update(gallery)
         ordered = sorted(entries, key=lambda entry: entry.row["object_id"])
         return [shown(entry.row, unit, entry.picture, entry.overview, entry.outline) for entry in ordered]
+
+
+def _is_worth_a_row(concentration: TableRow) -> bool:
+    """Taxa that a sample does not have are only in the CSV file."""
+    return bool(concentration["animals"] or concentration.get("corrected")) or concentration["taxon"] == TOTAL
 
 
 def _clarity(other: Instance) -> float:
@@ -218,6 +231,7 @@ def shown(
         "id": row["object_id"],
         **names,
         "score": row.get("score"),
+        "validated": bool(row.get("validated")),
         "length": row[f"length_{unit}"],
         "image": row["image"],
         "box": [row["x0_px"], row["y0_px"], row["x1_px"], row["y1_px"]],

@@ -1,5 +1,6 @@
 """What the model found in a job, before any decision. `predict` writes it, and `review` reads it."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import quote, unquote_to_bytes
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -54,21 +56,22 @@ class Found:
 
 @dataclass(frozen=True)
 class Location:
-    """Where an input file lies. It is found again if the results were moved, alone or together with it."""
+    """Where an input file lies. It is found again if the results are moved together with it."""
 
-    absolute: str
-    relative: str  # to the folder of the results
+    # The way from the folder of the results, so that a shared folder does not name those above it.
+    # It is quoted as in an address, because a file's name need not be Unicode.
+    way: str
 
     @classmethod
     def of(cls, path: Path | str, folder: Path) -> "Location":
-        absolute = str(Path(path).absolute())
+        way = Path(path).parent.resolve() / Path(path).name
         with suppress(ValueError):  # on Windows, no path leads to another drive
-            return cls(absolute, os.path.relpath(absolute, folder.resolve()))
-        return cls(absolute, absolute)
+            way = Path(os.path.relpath(way, folder.resolve()))
+        return cls(quote(os.fsencode(way.as_posix())))
 
     def path(self, folder: Path) -> Path:
-        nearby = folder / self.relative
-        return nearby if nearby.exists() else Path(self.absolute)
+        way = os.fsdecode(unquote_to_bytes(self.way))
+        return Path(os.path.normpath(folder.resolve() / way))
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +152,15 @@ class Job:
 
     def write(self) -> None:
         with atomic(self.folder / JOB) as scratch:
-            scratch.write_bytes(_STORED_JOB.dump_json(replace(self, folder=Path())))
+            scratch.write_bytes(self._stored())
+
+    def _stored(self) -> bytes:
+        return _STORED_JOB.dump_json(replace(self, folder=Path()))
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that it holds."""
+        return hashlib.sha256(self._stored()).hexdigest()
 
     @property
     def model_source(self) -> Path | str:
@@ -171,6 +182,8 @@ class Job:
     def open(self, photo: Photo) -> Iterator[Scan]:
         """The pixels that the model saw."""
         path = photo.location.path(self.folder)
+        if not path.is_file():
+            raise InputError(f"{photo.name} is not at {path}; put it back, or run `plankexp predict` again")
         if photo_digest(path) != photo.digest:
             raise InputError(f"{path} has changed since it was counted; run `plankexp predict` again")
         with open_scan(path, self.camera) as scan:
