@@ -91,6 +91,7 @@ def predict(
             fraction_source=assignment.fraction_source,
             sample_rows=assignment.of_image,
             incomplete=[(part, _shareable(reason, given)) for part, reason in assignment.incomplete.items()],
+            station_fault=table.station_fault if table else "",
             min_score=min_score,
             model_threshold=card.threshold,
             model_um_per_px=card.um_per_px,

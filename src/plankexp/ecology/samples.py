@@ -53,12 +53,13 @@ class SampleTable:
     fraction_source: str
     unused: list[str] = field(default_factory=list)  # headings
     totals: str = ""  # the name of a last row that only sums up the others
+    station_fault: str = ""  # why its dates and places could not be read
 
 
 def read_sample_table(
     path: Path, um_per_px: float | None = None, scale_matters: bool = False, stations: bool = False
 ) -> SampleTable:
-    """Read and check the table. Dates and places are read only with `stations`.
+    """Read and check the table. Faulty dates and places are refused only with `stations`.
 
     `um_per_px` is the size given for all images. `scale_matters` if the model would otherwise assume one.
     """
@@ -69,9 +70,15 @@ def read_sample_table(
     _check_sample_names(table, columns)
     used_columns = list(columns)
     row_stations: list[Station] = [{} for _ in table.rows]
+    station_fault = ""
+    try:  # even without `stations`, because an archive for EcoTaxa may be asked for in the review
+        row_stations = read_stations(table)
+    except InputError as error:
+        if stations:
+            raise
+        station_fault = str(error).replace(str(path), path.name)
     if stations:
         used_columns += station_columns(table).values()
-        row_stations = read_stations(table)
     rows = _sample_rows(table, columns, row_stations)
     _check_hauls(path, list(rows.values()), has_fractions=bool(columns.fraction))
     fraction_source = f"the column {table.headings[columns.fraction]}" if columns.fraction else WHOLE_SAMPLE
@@ -82,6 +89,7 @@ def read_sample_table(
         fraction_source=fraction_source,
         unused=[table.headings[name] for name in other_columns(table, used_columns)],
         totals=totals,
+        station_fault=station_fault,
     )
 
 

@@ -56,22 +56,39 @@ class Found:
 
 @dataclass(frozen=True)
 class Location:
-    """Where an input file lies. It is found again if the results are moved together with it."""
+    """Where an input file lies. No way starts at the root, because people share the folder of results.
 
-    # The way from the folder of the results, so that a shared folder does not name those above it.
-    # It is quoted as in an address, because a file's name need not be Unicode.
-    way: str
+    They are quoted as in an address, because a file's name need not be Unicode.
+    """
+
+    from_results: str
+    from_home: str = (
+        ""  # if the file lies in the user's home folder. It serves if the results are moved alone
+    )
 
     @classmethod
     def of(cls, path: Path | str, folder: Path) -> "Location":
-        way = Path(path).parent.resolve() / Path(path).name
+        file = Path(path).parent.resolve() / Path(path).name
+        from_results = file
         with suppress(ValueError):  # on Windows, no path leads to another drive
-            way = Path(os.path.relpath(way, folder.resolve()))
-        return cls(quote(os.fsencode(way.as_posix())))
+            from_results = Path(os.path.relpath(file, folder.resolve()))
+        home = Path.home().resolve()
+        from_home = _quoted(file.relative_to(home)) if file.is_relative_to(home) else ""
+        return cls(_quoted(from_results), from_home)
 
     def path(self, folder: Path) -> Path:
-        way = os.fsdecode(unquote_to_bytes(self.way))
-        return Path(os.path.normpath(folder.resolve() / way))
+        nearby = Path(os.path.normpath(folder.resolve() / _unquoted(self.from_results)))
+        if self.from_home and not nearby.exists():
+            return Path.home() / _unquoted(self.from_home)
+        return nearby
+
+
+def _quoted(path: Path) -> str:
+    return quote(os.fsencode(path.as_posix()))
+
+
+def _unquoted(way: str) -> Path:
+    return Path(os.fsdecode(unquote_to_bytes(way)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ class JobOptions(BaseModel):
     fraction_source: str = ""
     sample_rows: dict[str, SampleRow] = {}  # by image
     incomplete: list[tuple[Subsample, str]] = []  # the subsamples that lack a picture, each with the reason
+    station_fault: str = ""  # why the table's dates and places could not be read
 
     min_score: float | None = None  # if the user gave one
     model_threshold: float = 0.0

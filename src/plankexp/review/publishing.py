@@ -103,6 +103,8 @@ def write_results(held: Claim, reviewed: Reviewed) -> Published:
                 raise InputError(failures[0])
             tallies = results.write(estimate_error(reviewed, sample))
         notes = _review_notes(reviewed, sample)
+        if options.ecotaxa and options.station_fault:
+            notes.append(f"The archive for EcoTaxa has no dates or places: {options.station_fault}")
         # A model that was learnt in the review has a threshold of its own.
         model_threshold = options.model_threshold if job.threshold == options.min_score else job.threshold
         notes += result_notes(results, model_threshold, options.model_um_per_px)
