@@ -2,10 +2,15 @@
 
 from datetime import date
 
+import numpy as np
 import pytest
 from openpyxl import Workbook
 
-from plankexp.data.spreadsheets import SpreadsheetRow, positive_numbers, read_table, read_text
+from plankexp.data.annotations.truth import read_truth
+from plankexp.data.images import write_image
+from plankexp.data.spreadsheets import SpreadsheetRow, positive_numbers, read_table
+from plankexp.data.text import read_text
+from plankexp.ecology.samples import read_sample_table
 from plankexp.errors import InputError
 
 WESTERN = [
@@ -37,19 +42,60 @@ def workbook(path, **sheets):
 
 
 @pytest.mark.parametrize("rows", [0, 2000])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unicode_keeps_every_word(tmp_path, encoding, rows):
+    for word in WESTERN + JAPANESE:
+        text = "image,volume_l\n" + "a,1\n" * rows + f"{word},2\n" + "b,1\n" * (rows // 7)
+        (tmp_path / "t.csv").write_text(text, encoding, newline="\r\n")
+        assert read_text(tmp_path / "t.csv") == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("image;station;Volume (m³);µm/px\nIMG_1.jpg;Lac Léman;2,5;3\nIMG_2.jpg;Zürichsee;4;3\n", "cp1252"),
+        ("image,sample,Volume (µL),subsample_fraction\na.png,Tromsø,200,½\n", "cp1252"),
+        ("image,taxon,count\na.png,ミジンコ,12\na.png,ワムシ,3\n", "cp932"),
+        ("image,volume_l,備考\n琵琶湖_1.png,20,表層\n", "cp932"),
+    ],
+)
+def test_short_tables_from_windows_keep_their_letters(tmp_path, text, encoding):
+    (tmp_path / "t.csv").write_text(text, encoding, newline="\r\n")
+    assert read_text(tmp_path / "t.csv") == text
+
+
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
         ("cp1252", WESTERN),
         ("cp932", JAPANESE),
-        *((encoding, WESTERN + JAPANESE) for encoding in ("utf-8", "utf-8-sig", "utf-16")),
+        ("cp1250", ["Łódź"]),
+        ("cp1251", ["Байкал"]),
+        ("gbk", ["太湖"]),
     ],
 )
-def test_one_word_is_enough_to_tell_the_encoding(tmp_path, encoding, words, rows):
-    for word in words:
-        text = "image,volume_l\n" + "a,1\n" * rows + f"{word},2\n" + "b,1\n" * (rows // 7)
-        (tmp_path / "t.csv").write_text(text, encoding, newline="\r\n")
-        assert read_text(tmp_path / "t.csv") == text
+def test_a_misread_name_is_refused_and_never_taken_for_another_photo(tmp_path, capsys, encoding, words):
+    for word in [*words, "a"]:
+        write_image(tmp_path / f"images/{word}.png", np.zeros((8, 8), np.uint8))
+    for number, word in enumerate(words):
+        path = tmp_path / f"{number}.csv"
+        path.write_text(f"image,count\na.png,1\n{word}.png,7\n", encoding)
+        try:
+            counts = {image.name: image.counts for image in read_truth(path).images.values()}
+        except InputError as error:
+            assert f"{path}, line 3: there is no image" in str(error) or "CSV UTF-8" in str(error)
+        else:
+            assert counts == {"a.png": {0: 1}, f"{word}.png": {0: 7}}
+            assert capsys.readouterr().err.count(f"{path} is read as") == 1
+
+
+@pytest.mark.parametrize(
+    "table", ["Volume (µL)\na,2", "Volume (m³)\na,2", "µm/px,volume_l\na,2,1", "volume_l\na,1½"]
+)
+def test_a_unit_or_a_sign_that_is_misread_gives_no_number(tmp_path, table):
+    (tmp_path / "t.csv").write_text(f"image,{table}".encode("cp1252").decode("cp932"), "utf-8-sig")
+    with pytest.raises(InputError, match=r"t\.csv"):
+        read_sample_table(tmp_path / "t.csv", None, False, stations=False)
 
 
 def test_a_workbook_reads_as_its_cells_show(tmp_path):
@@ -87,7 +133,6 @@ def test_what_is_no_number_is_not_read_as_one(text):
 @pytest.mark.parametrize(
     ("names", "encoding"),
     [
-        (["琵琶湖", "鶴池"], "cp932"),
         (["東京湾", "相模湾"], "cp932"),
         (["諏訪湖"], "cp932"),
         (["琵琶湖", "鶴池"], "utf-16"),

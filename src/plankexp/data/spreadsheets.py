@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from charset_normalizer import CharsetMatch, from_bytes
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from plankexp._utils.files import read_small
 from plankexp.data import numerals
+from plankexp.data.text import text_of
 from plankexp.errors import InputError, first_line
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -24,9 +24,6 @@ WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # not the suffix: ImageJ
 MISSING = ("", "NA", "NaN")
 DELIMITERS = ",;\t| "
 MAX_HEADER_LENGTH = 100_000  # characters; the csv module refuses a much longer cell
-
-# Two kana or common kanji in a row, in Shift-JIS. In Windows-1252, these would be rare signs.
-_JAPANESE_WORD = re.compile(rb"([\x81-\x98][\x40-\xfc]){2}")
 
 IsHeader = Callable[[set[str]], bool]
 
@@ -58,40 +55,6 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\W_]+", "_", spelt).strip("_")
 
 
-def read_text(path: Path) -> str:
-    """A file in UTF-8, UTF-16, Windows-1252, Latin-1 or Shift-JIS, with `\\n` at the end of each line."""
-    return _decode(path, read_small(path))
-
-
-def _decode(path: Path, content: bytes) -> str:
-    text = decode_text(content)
-    if text is None:
-        raise InputError(f"cannot read {path} as text; save it as 'CSV UTF-8'")
-    return io.StringIO(text, newline=None).read()
-
-
-def decode_text(content: bytes) -> str | None:
-    """The text of a file or of a file's name, or None if it is in no encoding that we read."""
-    # A table has few words to judge by. Given a free choice, the library takes `µL` and `São` for Chinese or
-    # Japanese, and sometimes doubts valid UTF-8. So it chooses among a few encodings only.
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    if re.search(rb"[\x81-\x98]", content):  # kana and the common kanji start with these bytes
-        encodings.append("cp932")
-    matches = from_bytes(content, cp_isolation=encodings, threshold=math.inf)
-    if not matches:
-        return None
-    readings = {match.encoding: match for match in matches}
-    is_unicode = "utf_8" in readings or "utf_16" in readings
-    if not is_unicode and "cp932" in readings and _JAPANESE_WORD.search(content):
-        return str(readings["cp932"])  # the library finds a few kanji no likelier than Western signs
-    return str(min(matches, key=_unlikeliness))
-
-
-def _unlikeliness(match: CharsetMatch) -> tuple[bool, float, float]:
-    """Valid UTF-8 comes first, then the least garbled text, then that with more multi-byte letters."""
-    return match.encoding != "utf_8", match.chaos, -match.multi_byte_usage
-
-
 def read_table(path: Path, is_header: IsHeader, needs: str) -> list[SpreadsheetRow]:
     """The rows below the first line that `is_header` accepts. `needs` describes that line."""
     return open_table(path, is_header, needs).rows
@@ -102,7 +65,7 @@ def open_table(path: Path, is_header: IsHeader, needs: str) -> Spreadsheet:
     content = read_small(path)
     if content.startswith(WORKBOOK_STARTS):
         return _workbook_table(path, content, is_header, needs)
-    lines = io.StringIO(_decode(path, content)).readlines()
+    lines = io.StringIO(text_of(path, content)).readlines()
     return _text_table(path, lines, is_header, needs, faults=None)
 
 

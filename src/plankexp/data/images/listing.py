@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from plankexp._utils.files import digest_file
 from plankexp.data.images.folders import LeftOut, survey_folder
-from plankexp.data.spreadsheets import decode_text
+from plankexp.data.text import best_reading
 from plankexp.errors import InputError
 
 
@@ -60,7 +60,7 @@ def readable(path: str) -> str:
         try:
             part.encode()
         except UnicodeEncodeError:
-            part = decode_text(os.fsencode(part)) or _escaped(part)
+            part = str(best_reading(os.fsencode(part)) or _escaped(part))
         parts.append(part)
     return "/".join(parts)
 

@@ -12,8 +12,9 @@ from defusedxml.ElementTree import fromstring
 from plankexp.data.annotations import marks
 from plankexp.data.annotations.marks import BOX, POINT, Size
 from plankexp.data.annotations.readers.collector import Label, Mark, check_size
-from plankexp.data.spreadsheets import read_text, tidy
+from plankexp.data.spreadsheets import tidy
 from plankexp.data.taxonomy import UNNAMED
+from plankexp.data.text import read_text
 from plankexp.errors import InputError
 
 # The root element of each kind of file.

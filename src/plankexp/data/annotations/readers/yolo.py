@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from plankexp.data.annotations import marks, rle
 from plankexp.data.annotations.marks import BOX, OUTLINE, Size
 from plankexp.data.annotations.readers.collector import Label, Mark
-from plankexp.data.spreadsheets import read_text
+from plankexp.data.text import read_text
 from plankexp.errors import InputError
 
 CLASS_LISTS = ("data.yaml", "dataset.yaml", "classes.txt", "obj.names", "classes.names", "_darknet.labels")
