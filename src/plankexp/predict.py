@@ -211,7 +211,7 @@ def _gather(given: Sequence[Path], other_inputs: Sequence[Path | str | None]) ->
 
 
 def _is_earlier_result(path: Path) -> bool:
-    is_listed = path.name in (*OUTPUTS, DECISIONS, SAMPLE)
+    is_listed = path.name in (*OUTPUTS, DECISIONS, SAMPLE) or path.name.startswith("reviewed-")
     has_result_name = is_listed or path.name.startswith(".") or ".kept-" in path.name
     return has_result_name and (path.parent / PROGRESS).is_dir()
 

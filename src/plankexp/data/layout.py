@@ -11,6 +11,7 @@ UNSURE_LABEL = f"{DOUBTFUL}/_unsure_label"  # cuts whose taxon is in doubt, what
 REMOVED = "removed"  # what `prepare` made from a crop or a scan that has since changed or gone
 PREPARED = "prepared.jsonl"
 TAXONOMY = "taxonomy.csv"
+REVIEWED_CROPS = "reviewed-crops"  # in a folder of results, which may lie among the photos
 
 
 def scan_stem(window_stem: str) -> str:

@@ -11,6 +11,7 @@ from plankexp.inference.predictor import Predictor
 from plankexp.models.store import load_model, save_model
 from plankexp.naming.correcting import UNDECIDED, fit_correction
 from plankexp.naming.corrections import CorrectedNamer, Correction
+from plankexp.ready import model_file
 from plankexp.review.descriptions import Descriptions, Progress
 from plankexp.review.features import FeatureStore
 from plankexp.review.job import Guess, Job
@@ -77,7 +78,7 @@ class Learner:
 
     def _save(self, correction: Correction, taxa: list[Taxon], threshold: float) -> Path:
         namer = replace(self.earlier, corrections=(*self.earlier.corrections, correction))
-        network, card = load_model(Path(self.job.model_source))  # the predictor's weights are rounded
+        network, card = load_model(model_file(self.job.model_source))  # the predictor's weights are rounded
         learnt = {
             "classes": [taxon.name for taxon in taxa],
             "classes_before_review": card.network_classes,

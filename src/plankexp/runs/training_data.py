@@ -33,6 +33,7 @@ from plankexp.pci.export import as_photos
 from plankexp.pci.painter import Painter
 from plankexp.pci.photos import PhotoBatches
 from plankexp.pci.reduced import fitted_to_tiles, reduced_animals, reduced_distractors
+from plankexp.review.dataset import is_reviewed_folder, reviewed_dataset
 from plankexp.settings import Settings
 from plankexp.tiling import Tiling, choose_tiling
 
@@ -231,8 +232,10 @@ class TrainingData:
 
 
 def dataset_root(settings: Settings) -> Path:
-    root = settings.data.root
-    return _demo(settings) if root is None else Path(root).expanduser()
+    if settings.data.root is None:
+        return _demo(settings)
+    root = Path(settings.data.root).expanduser()
+    return reviewed_dataset(root, settings.cache_folder) if is_reviewed_folder(root) else root
 
 
 def _load(folder: Path, settings: Settings) -> Dataset:

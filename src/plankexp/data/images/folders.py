@@ -10,6 +10,7 @@ import pi_heif
 from PIL import Image as Pillow
 
 from plankexp.data.images import tiff
+from plankexp.data.layout import REVIEWED_CROPS
 
 
 def _suffixes(names: str) -> tuple[str, ...]:
@@ -138,6 +139,8 @@ class _Walk:
             real = real_folder + os.sep + entry.name
             if entry.name.startswith(HIDDEN):
                 self._leave(path, "it is hidden", may_hold_picture=False)
+            elif entry.name == REVIEWED_CROPS:
+                self._leave(path, "it holds the crops of a review", may_hold_picture=False)
             elif entry.is_symlink():
                 self.waiting.append((path, os.path.realpath(path)))
             elif not entry.is_file():
