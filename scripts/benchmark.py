@@ -4,7 +4,8 @@
     python scripts/benchmark.py field --json FILE --data DIR [--set trainer.max_steps=500]
 
 `ratio` is the peer's time over ours. The top level of the JSON is the first of its `cases`. Inputs are
-synthetic, except for `to-accuracy` and `field`. `--quick` only checks the script: its figures mean nothing.
+synthetic, except for `to-accuracy`, `field` and `learning`, which also takes `--data`. `--quick` only checks
+the script: its figures mean nothing.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from plankexp._utils.allocator import keep_freed_memory
 from plankexp._utils.files import write_json
 from plankexp.errors import one_line_errors
 
-NAMES = ("train-step", "pretrain", "pci", "scan", "evaluate", "to-accuracy", "features", "field")
+NAMES = ("train-step", "pretrain", "pci", "scan", "evaluate", "to-accuracy", "features", "field", "learning")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -27,7 +28,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--json", type=Path, required=True)
     parser.add_argument("--scratch", type=Path, default=Path("runs/bench"), help="keeps inputs and models")
     parser.add_argument("--worms", type=Path, help="for to-accuracy; by default they are downloaded")
-    parser.add_argument("--data", type=Path, help="for field: the folder of the labelled sets")
+    parser.add_argument("--data", type=Path, help="for field and learning: the folder of the labelled sets")
     parser.add_argument("--set", action="append", default=[], help="for field: a setting of train")
     parser.add_argument("--only", default="", help="the cases whose name holds this")
     parser.add_argument("--quick", action="store_true")

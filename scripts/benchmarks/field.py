@@ -37,7 +37,7 @@ def run(setup: Setup) -> Iterator[Case]:
     if not setup.data:
         raise InputError(f"field needs --data, a folder with any of the sets {', '.join(SETS)}")
     for labelled in (setup.data.resolve() / name for name in SETS if (setup.data / name).is_dir()):
-        kinds = {"crops": _from_crops, "light": _in_other_light, "threshold": _by_threshold}
+        kinds = {"crops": from_crops, "light": _in_other_light, "threshold": _by_threshold}
         if (labelled / "train.json").exists():
             kinds["labels"] = _from_labels
         for kind, measure in kinds.items():
@@ -49,7 +49,7 @@ def run(setup: Setup) -> Iterator[Case]:
                 }
 
 
-def _from_crops(labelled: Path, folder: Path, setup: Setup) -> Case:
+def from_crops(labelled: Path, folder: Path, setup: Setup) -> Case:
     if not (folder / "my-crops").exists():
         write_crops(labelled, folder / "my-crops")
     scans = ["--scans", "my-scans"] if copy_photos(labelled, "train", folder / "my-scans") else []
@@ -60,7 +60,7 @@ def _from_crops(labelled: Path, folder: Path, setup: Setup) -> Case:
 def _in_other_light(labelled: Path, folder: Path, setup: Setup) -> Case:
     trained = folder.with_name("crops")
     if not (trained / "found").exists():
-        _from_crops(labelled, trained, setup)
+        from_crops(labelled, trained, setup)
     return counts_in_other_light(
         trained / "runs/my-lake/model.safetensors", list_images(trained / "test-photos")
     )
