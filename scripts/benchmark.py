@@ -19,7 +19,18 @@ from plankexp._utils.allocator import keep_freed_memory
 from plankexp._utils.files import write_json
 from plankexp.errors import one_line_errors
 
-NAMES = ("train-step", "pretrain", "pci", "scan", "evaluate", "to-accuracy", "features", "field", "learning")
+NAMES = (
+    "train-step",
+    "pretrain",
+    "pci",
+    "scan",
+    "evaluate",
+    "to-accuracy",
+    "features",
+    "field",
+    "learning",
+    "review-page",
+)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 import typer
 
-from plankexp.cli import counting, experiments, isiis, scoring
+from plankexp.cli import counting, experiments, isiis, reviewing, scoring
 from plankexp.errors import one_line_errors
 
 PASSED_TO_HYDRA = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.command(context_settings=PASSED_TO_HYDRA, add_help_option=False)(experiments.train)
 app.command()(counting.prepare)
 app.command()(counting.predict)
+app.command()(reviewing.review)
 app.command()(isiis.isiis)
 app.command()(isiis.isiis_train)
 app.command()(scoring.evaluate)

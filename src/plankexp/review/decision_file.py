@@ -56,6 +56,8 @@ class DecisionFile:
         _STORED_DECISION.validate_json(line)  # one line that cannot be read would block all the others
         with FileLock(self.path.with_name(LOCK)):
             self.refresh()
+            if isinstance(decision, Undo) and not 0 < decision.number <= len(self.all):
+                raise InputError("there is no such decision to undo")
             if not self._bytes_read:
                 line = json.dumps({FORMAT_KEY: FORMAT}).encode() + b"\n" + line
             self._append(line)

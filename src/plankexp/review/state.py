@@ -79,7 +79,7 @@ class Reviewed:
         self.decisions = tuple(decisions)  # those that stand, the oldest first
         self.sizes = SizeLimits()
         self.searched: set[tuple[str, Box]] = set()  # windows, each with its photo's digest
-        self._areas: list[Area] = []
+        self.areas: list[Area] = []
         self._taxa = {taxon.name: taxon for taxon in job.taxa}
         self._model_labels = [Label(taxon.name) for taxon in job.taxa]
         self._decided: dict[str, PhotoDecisions] = {}  # by the photo's digest
@@ -102,6 +102,9 @@ class Reviewed:
     @cached_property
     def by_id(self) -> dict[str, Item]:
         return {item.outline.id: item for item in self.items()}
+
+    def photo(self, digest: str) -> ReviewedPhoto:
+        return next(one for one in self.photos if one.photo.digest == digest)
 
     def items(self) -> Iterator[Item]:
         return (item for photo in self.photos for item in photo.items)
@@ -129,7 +132,7 @@ class Reviewed:
             case NewTaxon():
                 self._note_taxon(decision.name)
             case Area():
-                self._areas.append(decision)
+                self.areas.append(decision)
             case SizeLimits():
                 self.sizes = decision
             case SearchedWindow():
@@ -156,7 +159,7 @@ class Reviewed:
         foreign = [one for key, one in decided.labelled.items() if key not in own]
         replaced = _replaced(photo, foreign, decided.removed.values())
         outlines = [one.outline for one in (*photo.found, *foreign)]
-        bounds = Bounds.of(photo, self._areas, self.sizes)
+        bounds = Bounds.of(photo, self.areas, self.sizes)
         exclusions = bounds.exclusions(outlines, photo.conditions.um_per_px)
 
         items = []

@@ -18,7 +18,9 @@ function describe(object) {
   if (object.length !== null) {
     text += `, ${Number(object.length.toPrecision(3))} ${unit} long`;
   }
-  if (object.score !== null) {
+  if (object.validated) {
+    text += ", validated";
+  } else if (object.score !== null) {
     text += `, score ${object.score.toFixed(2)}`;
   }
   return text;

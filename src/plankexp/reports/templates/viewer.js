@@ -10,13 +10,14 @@ const DOT_BELOW = 5; // screen pixels; a smaller object is drawn as a dot
 const DOT_SIDE = 3;
 const KEPT_PICTURES = 300;
 const GOLDEN_ANGLE = 137.5; // degrees of hue, which keeps the colours of any number of taxa apart
+const FIRST_HUE = 25; // red
 const VERDICT_COLOURS = { debris: "#c08040", unknown: "#8fa3b8" };
 
 const byId = (id) => document.getElementById(id);
 
 function colourAt(index) {
   const hue = (index * GOLDEN_ANGLE) % 360;
-  return `hsl(${hue} 95% 52%)`;
+  return `oklch(70% 0.2 ${hue + FIRST_HUE})`; // equally light, so each shows on white and on black;
 }
 
 function addElement(parent, tag, properties = {}) {
