@@ -301,6 +301,7 @@ def test_a_table_of_counts_serves_a_dataset_and_other_tables_are_named(tmp_path,
     [
         ("t.csv", "image,count\na.png,2.5", "line 2: count is 2.5, but a count is a whole number"),
         ("t.csv", "image;count\na.png;1.250", "thousands or decimals"),
+        ("t.csv", "image;x;y\na.png;1.250;5\nb.png;12;5", "thousands or decimals"),
         ("t.csv", "image,count\na.png,many", "not a number"),
         ("t.csv", "image,count\na.png,2\na,3", "second count"),
         ("t.csv", "image,count\nz.png,2", "no image z.png"),

@@ -18,6 +18,7 @@ TAXON = (
     "taxon", "taxa", "taxon_name", "scientific_name", "species", "genus", "family", "order", "class",
     "class_name", "category", "label", "group", "name", "type",
 )  # fmt: skip
+SAMPLED_ROWS = 200  # that tell how a column's numbers are written
 
 
 def first_of(names: Sequence[str], columns: Collection[str]) -> str | None:
@@ -44,14 +45,17 @@ def numbers(
     """A column's numbers, with None for an empty cell.
 
     `1.250` is a thousand times larger in some countries than in others, so the other cells or the kind of
-    file must settle it. `measured` values that all have three decimals do too.
+    file must settle it. `measured` values that all have three decimals do too, unless other photos' rows
+    have whole numbers.
     """
     texts = [numerals.plain(row.cells.get(column, "")) for row in rows]
     decimal_marks = numerals.decimal_marks(texts)
+    column_sample = [row.cells.get(column, "") for row in table.rows[:SAMPLED_ROWS]]
+    has_whole_numbers = any(text.isdigit() for text in column_sample)
     all_are_ambiguous = all(numerals.GROUPED.fullmatch(text) for text in texts if text)
     if not decimal_marks and table.decimal_point:
         decimal_marks = {"."}
-    elif measured and all_are_ambiguous:
+    elif measured and all_are_ambiguous and not has_whole_numbers:
         decimal_marks = {".", ","}
     values: list[float | None] = []
     for row, text in zip(rows, texts):
