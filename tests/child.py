@@ -5,15 +5,25 @@ import os
 import runpy
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 from subprocess import CompletedProcess
 from tempfile import TemporaryDirectory
 
+import torch.multiprocessing
+
 CONTEXT = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
-CONTEXT.set_forkserver_preload(
-    ["torch", "torch._dynamo", "lightning", "timm", "kornia", "hydra", "scipy.stats"]
-)
+# Albumentations stays out, so that each command shows that importing it asks nothing of the network.
+LIBRARIES = ["torch._dynamo", "lightning", "timm", "kornia", "hydra", "matplotlib.figure"]
+OWN_MODULES = ["predict", "runs.naming", "runs.engine.stage", "tasks.segmentation"]
+CONTEXT.set_forkserver_preload([*LIBRARIES, *(f"plankexp.{name}" for name in OWN_MODULES)])
 KILLED = 137
+
+
+def fork_ranks():
+    """A job's ranks are then forked too. A new interpreter for each rank of each stage takes many seconds."""
+    method = CONTEXT.get_start_method()
+    torch.multiprocessing.spawn = partial(torch.multiprocessing.start_processes, start_method=method)
 
 
 def forked(*arguments, cwd, die_at_write=None, largest_file=None, spare_memory=None):
@@ -72,5 +82,6 @@ def _run(arguments, cwd, environment, logs, die_at_write, largest_file, spare_me
                 os._exit(KILLED)  # no handler runs and no buffer is flushed, as after SIGKILL
 
     sys.addaudithook(watch)
+    fork_ranks()
     sys.argv = ["plankexp", *arguments]
     runpy.run_module("plankexp", run_name="__main__")

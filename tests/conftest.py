@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from child import fork_ranks
 from torch.nn import functional as F
 
 from plankexp.data.demo import write_demo
@@ -23,6 +24,12 @@ def logged_out(tmp_path_factory):
         del os.environ[name]
     os.environ.update(NETRC=str(home / "netrc"), WANDB_CONFIG_DIR=str(home), WANDB_CACHE_DIR=str(home))
     os.environ["WANDB_ERROR_REPORTING"] = "false"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_ranks():
+    """Only a job that is run through `command` starts its ranks as it does for users."""
+    fork_ranks()
 
 
 @pytest.fixture(scope="session")

@@ -144,5 +144,5 @@ def test_a_notebook_runs(path, tmp_path, monkeypatch):
     ("arguments", "expected"), [([], "predict"), (["train"], "pretrain: classification")]
 )
 def test_help(tmp_path, arguments, expected):
-    done = command(*arguments, "--help", cwd=tmp_path)
+    done = forked(*arguments, "--help", cwd=tmp_path)
     assert done.returncode == 0 and expected in done.stdout

@@ -31,6 +31,7 @@ def stamps(folder):
     [("seeded", "mae"), ("plankformer", "moco"), ("seeded", "urfound"), ("plankformer", "classification")],
 )
 def test_the_pre_trained_encoder_is_the_segmenters_backbone(smoke, tmp_path, model, task):
+    smoke += ["naming=false", "validations=1"]  # neither changes the backbone
     folder = job(*smoke, f"model={model}", f"pretrain={task}", "model.optim.backbone_lr_scale=0")
     untrained = job(*smoke, f"model={model}", "model.optim.backbone_lr_scale=0", f"out={tmp_path / 'plain'}")
     [encoder] = map(load_file, tmp_path.glob(f"cache/{task}-*/encoder.safetensors"))
@@ -82,6 +83,8 @@ def test_a_folder_in_other_use_is_refused(smoke, tmp_path):
     ],
 )
 def test_a_broken_run_resumes_to_the_same_weights(smoke, tmp_path, monkeypatch, task, setting):
+    if task is not SegmentationTask:  # what follows an earlier stage need only show its weights
+        smoke += ["naming=false", "validations=1"]
     whole = job(*smoke, setting, f"out={tmp_path / 'whole'}", f"cache={tmp_path / 'other'}")
     steps, step = [], task.training_step
 

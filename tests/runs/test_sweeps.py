@@ -28,7 +28,7 @@ def finished(folder):
 
 def test_a_sweep_shares_its_pre_training_survives_a_failure_and_resumes(smoke, tmp_path):
     sweep = ["train", "-m", *smoke, "wandb.mode=offline", "pretrain=mae", "pci.rank=family,class"]
-    done = command(*sweep, "model.optim.lr=1e30,0.001", cwd=tmp_path)
+    done = forked(*sweep, "model.optim.lr=1e30,0.001", cwd=tmp_path)
     assert done.returncode == 1 and done.stderr.count("failed: training diverged") == 2
     assert finished(tmp_path / "run") == [
         f"model.optim.lr=0.001,pci.rank={rank}" for rank in ("class", "family")
@@ -109,9 +109,9 @@ def test_a_sweep_on_two_processes_runs_every_task_once(smoke, tmp_path):
         "model.optim.lr=8e-3",
         "trainer.val_check_interval=100",
     ]
-    done = command("-m", *smoke, "trainer.devices=2", "pretrain=moco", "pci.generated=both", *longer,
-                   "wandb.mode=offline", "trainer.max_time='00:01:00:00'", "pci.rank=family,class",
-                   cwd=tmp_path, module="plankexp.train")  # fmt: skip
+    stages = ["pretrain=moco", "pci.generated=both", "pci.rank=family,class"]
+    options = ["trainer.devices=2", "wandb.mode=offline", "trainer.max_time='00:01:00:00'"]
+    done = forked("train", "-m", *smoke, *stages, *options, *longer, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert (done.stderr.count("Pre-training: step 3 "), done.stderr.count("Training: step 100 ")) == (1, 2)
     for folder in (tmp_path / "run").iterdir():
