@@ -301,7 +301,6 @@ def test_a_table_of_counts_serves_a_dataset_and_other_tables_are_named(tmp_path,
     [
         ("t.csv", "image,count\na.png,2.5", "line 2: count is 2.5, but a count is a whole number"),
         ("t.csv", "image;count\na.png;1.250", "thousands or decimals"),
-        ("t.csv", "image;x;y\na.png;1.250;5\nb.png;12;5", "thousands or decimals"),
         ("t.csv", "image,count\na.png,many", "not a number"),
         ("t.csv", "image,count\na.png,2\na,3", "second count"),
         ("t.csv", "image,count\nz.png,2", "no image z.png"),
@@ -322,6 +321,12 @@ def test_what_is_unclear_is_refused_with_its_cause(tmp_path, name, content, mess
     save(tmp_path / name, content)
     with pytest.raises(InputError, match=message):
         evaluate(tmp_path / name, predictions(tmp_path))
+
+
+def test_another_photos_whole_number_makes_a_coordinate_ambiguous(tmp_path):
+    save(tmp_path / "t.csv", "image;x;y\na.png;1.250;5\nb.png;12;5")
+    with pytest.raises(InputError, match=r"line 2: x is 1\.250, whose"):
+        evaluate(tmp_path / "t.csv", predictions(tmp_path, "a.png", "b.png"))
 
 
 def rectangle(x0, y0, x1, y1):
