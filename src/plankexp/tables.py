@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, assert_never
 from pydantic import TypeAdapter, ValidationError
 
 from plankexp._utils.claims import claim
-from plankexp._utils.files import write_text
+from plankexp._utils.files import read_small, write_text
 from plankexp._utils.progress import closing_line, console, counted, track
+from plankexp.data.images.folders import survey_folder
 from plankexp.errors import InputError
 from plankexp.evaluation.bootstrap import resampled_scores
 from plankexp.evaluation.comparison import ComparisonTable, PciSet, RunResult, compare
@@ -65,7 +66,7 @@ def compare_runs(finished: list[FinishedRun]) -> list[ComparisonTable]:
     true_counts: dict[ScoredSet, int] = {}
     data_names: dict[str, str] = {}  # by fingerprint
     for run in track(finished, "Resampling"):
-        metrics = json.loads((run.folder / METRICS).read_bytes())
+        metrics = _read_json(run.folder / METRICS)
         for name, scores in metrics.items():
             test_set = ScoredSet(run.config["data"]["fingerprint"], name)
             results.setdefault(test_set, []).append(_result(run, name, scores))
@@ -84,7 +85,7 @@ def compare_runs(finished: list[FinishedRun]) -> list[ComparisonTable]:
 def _result(run: FinishedRun, test_name: str, scores: dict[str, Any]) -> RunResult:
     predictions = run.folder / PREDICTIONS
     pairs, _ = read_pairs(predictions / f"{test_name}.truth.json", predictions / f"{test_name}.json")
-    effort = json.loads((run.folder / EFFORT).read_bytes())
+    effort = _read_json(run.folder / EFFORT)
     settings = identity(run.config)
     del settings["seed"]
     settings.pop("resnet.init", None)  # the model's label says it
@@ -92,10 +93,17 @@ def _result(run: FinishedRun, test_name: str, scores: dict[str, Any]) -> RunResu
     return RunResult(settings, scores, resampled_scores(pairs), effort, _pci_set(run.folder))
 
 
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_small(path))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged; copy it again, or move its run away") from error
+
+
 def _pci_set(folder: Path) -> PciSet | None:
     """A run has none if it pasted nothing, or is from a release before 0.3."""
     path = folder / PCI_SET
-    return PciSet(**json.loads(path.read_bytes())) if path.exists() else None
+    return PciSet(**_read_json(path)) if path.exists() else None
 
 
 def _data_name(run: FinishedRun, scores: dict[str, Any]) -> str:
@@ -107,8 +115,8 @@ def finished_runs(runs: Path) -> tuple[list[FinishedRun], dict[str, str]]:
     """The runs to compare, and why each other one is left out."""
     found: dict[str, FinishedRun] = {}
     left_out = {}
-    for path in sorted(runs.rglob(CONFIG)):
-        folder = path.parent
+    files = [entry.path for entry in survey_folder(runs).left_out]  # unlike `rglob`, this follows links
+    for folder in (path.parent for path in files if path.name == CONFIG):
         config = recorded_config(folder)
         if config is None:
             if (folder / METRICS).exists():
@@ -117,7 +125,7 @@ def finished_runs(runs: Path) -> tuple[list[FinishedRun], dict[str, str]]:
         key = identity_digest(config)
         if not (folder / METRICS).exists():
             left_out[str(folder)] = "not finished"
-        elif not json.loads((folder / METRICS).read_bytes()):
+        elif not _read_json(folder / METRICS):
             left_out[str(folder)] = "no test set"
         elif key in found:  # two sweeps may hold the same run, which is no second sample
             left_out[str(folder)] = f"the same settings and seed as {found[key].folder}"

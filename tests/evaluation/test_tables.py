@@ -2,6 +2,7 @@ import csv
 import json
 import re
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from plankexp.evaluation import bootstrap
 from plankexp.evaluation.files import evaluate
 from plankexp.evaluation.scores import MaskMatches, score
 from plankexp.instances import Instances
-from plankexp.tables import make_tables
+from plankexp.tables import finished_runs, make_tables
 from plankexp.train import compose
 
 SIZE = (200, 300)
@@ -104,6 +105,17 @@ def test_the_users_own_table_is_not_replaced_and_runs_left_out_are_named(tmp_pat
     make_tables(tmp_path)
     assert (tmp_path / "tables.kept-1.tex").read_text() == "mine"
     assert f"Read 1 run; left out 1: {tmp_path / 'same'} (the same settings" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need special rights there")
+def test_a_linked_run_counts_and_a_damaged_one_is_named(tmp_path):
+    write_run(tmp_path / "runs/a")
+    write_run(tmp_path / "elsewhere", seed=1)
+    (tmp_path / "runs/b").symlink_to(tmp_path / "elsewhere")
+    assert [run.folder.name for run in finished_runs(tmp_path / "runs")[0]] == ["a", "b"]
+    (tmp_path / "elsewhere/metrics.json").write_text('{"te')
+    with pytest.raises(InputError, match=r"metrics\.json is damaged"):
+        make_tables(tmp_path / "runs")
 
 
 def test_a_folder_without_runs_is_named(tmp_path):
