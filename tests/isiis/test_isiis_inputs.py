@@ -63,6 +63,14 @@ def test_subfolders_are_read_and_every_other_file_is_named(original, tow, capsys
     assert f"day 2/{third.name}" in {row["video"] for row in rows}
 
 
+def test_a_copy_whose_name_has_lost_its_time_is_not_counted_again(tow):
+    videos = sorted(tow.iterdir())
+    shutil.copy(videos[1], tow / "nice.AVI")
+    recording = survey_recording(tow)
+    assert [video.path for video in recording.videos] == videos
+    assert recording.left_out == {"nice.AVI": f"it is a copy of {videos[1].name}"}
+
+
 def test_two_different_videos_of_one_moment_are_refused(tow):
     first, second, *_ = sorted(tow.iterdir())
     second.rename(tow / f"{first.stem} (1).avi")

@@ -86,12 +86,14 @@ def _result_paths(root: Path, entries: Iterable[Path], out: Path | None) -> set[
 
 
 def _leave_out_copies(recording: Recording) -> None:
-    """Of files with the same bytes, the one with the shortest name is read."""
+    """Of files with the same bytes, one with a time is read, and of those the one with the shortest name."""
     for alike in _groups(recording.videos, lambda video: sampled_checksum(video.path)):
         for same in _groups(alike, lambda video: checksum(video.path)):
             originals: dict[Hashable, Video] = {}
-            for video in sorted(same, key=lambda video: len(video.name)):
-                original = originals.setdefault(_moment(video), video)
+            for video in sorted(same, key=lambda video: (video.start is None, len(video.name))):
+                timed = [one for one in originals.values() if one.start is not None]
+                was_renamed = video.start is None and not video.is_frame and bool(timed)
+                original = timed[0] if was_renamed else originals.setdefault(_moment(video), video)
                 if original is not video and begins_with(original.path, video.path):
                     recording.leave_out(video.path, f"it is a copy of {original.name}")
             if len(originals) > 1:
