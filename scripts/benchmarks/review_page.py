@@ -27,6 +27,7 @@ from plankexp.geometry import slices
 from plankexp.inference.predictor import Predictor
 from plankexp.instances import Instance, Instances
 from plankexp.review.job import Job, Location, Photo
+from plankexp.review.sampling import SAMPLE
 
 SIZE = (8000, 10_000)
 QUICK_SIZE = (640, 1000)
@@ -117,7 +118,17 @@ def _visit(browser: Browser, job: Job, missed: list[Point], is_ready: str) -> Ca
             timed("clicked_outline", lambda x=x, y=y: click_photo(page, x, y))
         outlined = page.evaluate("summary.validated") - validated
         del missed[:REPEATS]
+        page.click("#fit")
+        for key in "du" * (REPEATS // 2):
+            timed("decision_on_whole_photo", lambda key=key: page.keyboard.press(key))
+        page.click("text=Check the error")
+        page.click("#draw-sample")
+        for _ in range(REPEATS):
+            settle(page)
+            key = "d" if page.evaluate("isAskingAboutObject()") else "Enter"
+            timed("sample_answer", lambda key=key: page.keyboard.press(key))
         page.close()
+    (job.folder / SAMPLE).unlink()
     case: Case = {"command_start_seconds": start_seconds, "clicks_outlined": outlined}
     for name, pairs in times.items():
         case[f"{name}_seconds"] = median(wall for wall, _ in pairs)

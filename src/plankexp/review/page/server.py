@@ -77,9 +77,9 @@ class ReviewServer:
             timeout_graceful_shutdown=CLOSING_SECONDS,
         )
         self.uvicorn = uvicorn.Server(config)
+        self.bench.warm_up()
 
     def run(self) -> None:
-        Thread(target=self.bench.open_first_photo, daemon=True).start()
         self.uvicorn.run([self.socket])
 
     def finish(self) -> None:

@@ -1,5 +1,6 @@
 """The slow work behind the page: the model, learning and publishing."""
 
+import gc
 from contextlib import suppress
 from dataclasses import replace
 from threading import Lock
@@ -42,6 +43,7 @@ class Workbench:
             if not self._learner or self._learner_for != predictions:
                 self._learner = Learner(job)
                 self._learner_for = predictions
+                _spare_from_collection()
             return self._learner
 
     @property
@@ -49,11 +51,12 @@ class Workbench:
         """Whether preparing has ended, well or not. Groups then come without a long wait."""
         return self._prepared_for == self.session.predictions
 
-    def open_first_photo(self) -> None:
-        """A large one takes about as long to decode as the browser takes to start."""
+    def warm_up(self) -> None:
+        """Open the first photo, so that the page has pictures at once even if it is a large scan."""
         job = self.session.now().reviewed.job
         with suppress(InputError):  # the page reports a missing photo
             self.pixels.open(job, job.photos[0])
+        _spare_from_collection()
 
     def outline_at(self, photo: Photo, x: float, y: float) -> Instance:
         predictor = self.learner().predictor
@@ -115,6 +118,11 @@ class Workbench:
             "message": "The tables and the report are written.",
             "notes": published.failures + published.notes,
         }
+
+
+def _spare_from_collection() -> None:
+    """Or Python would go through the job and PyTorch after every few decisions, and hold the page up."""
+    gc.freeze()
 
 
 def _learning_message(before: Reviewed, after: Reviewed) -> str:
