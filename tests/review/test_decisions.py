@@ -3,6 +3,8 @@
 import errno
 import os
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from review_jobs import block, job_of
@@ -146,3 +148,19 @@ def test_results_find_their_photos_after_a_move(tmp_path):
     job = Job.load(tmp_path / "new/found")
     with job.open(job.photos[0]) as scan:
         assert scan.read((10, 10, 30, 20)).max() == 40
+
+
+def test_decisions_of_format_1_still_hold(job):
+    """The stored file never changes. It has every kind of decision."""
+    shutil.copy(Path(__file__).parents[1] / "stored/decisions-1.jsonl", job.folder / "decisions.jsonl")
+    photo = replace(job.photos[0], digest="0123456789abcdef", found=())
+    reviewed = Reviewed(replace(job, photos=(photo,)), DecisionFile(job.folder).standing().values())
+    assert {item.outline.instance().box: (item.label.name, item.is_counted) for item in reviewed.items()} == {
+        (10, 10, 30, 20): ("Keratella", True),
+        (100, 10, 120, 20): ("debris", False),
+        (200, 10, 220, 20): ("Daphnia", True),
+        (220, 10, 240, 20): ("Daphnia", False),
+    }
+    assert [taxon.name for taxon in reviewed.taxa] == ["Daphnia", "Cyclops", "Keratella"]
+    assert [area.scales_volume for area in reviewed.areas] == [True, False]
+    assert reviewed.sizes.smallest == 5 and reviewed.searched == {(photo.digest, (0, 0, 300, 200))}

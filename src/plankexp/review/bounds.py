@@ -57,7 +57,7 @@ class Bounds:
     def exclusions(self, outlines: Sequence[Outline], um_per_px: float | None) -> list[str]:
         """For each outline, why it is not counted, or an empty text. The middle of its box decides."""
         reasons = np.full(len(outlines), "", object)
-        if self == Bounds():
+        if self == Bounds() or not outlines:
             return reasons.tolist()
         pixel_size = um_per_px if self.sizes.unit == "um" else 1
         if pixel_size:

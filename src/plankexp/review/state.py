@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from plankexp.data.taxonomy import Taxon
 from plankexp.geometry import Box
@@ -49,6 +50,7 @@ class ReviewedPhoto(NamedTuple):
     photo: Photo
     items: list[Item]
     bounds: Bounds
+    by_id: dict[str, Item]  # the same items
 
     @property
     def counts(self) -> Counter[str]:
@@ -69,6 +71,10 @@ class PhotoDecisions:
     def remove(self, outline: Outline) -> None:
         self.labelled.pop(outline.id, None)
         self.removed[outline.id] = outline
+
+
+# For each photo: what its items were last made from, and those items.
+_UNDECIDED: WeakKeyDictionary[Photo, tuple[object, dict[str, Item]]] = WeakKeyDictionary()
 
 
 class Reviewed:
@@ -101,7 +107,10 @@ class Reviewed:
 
     @cached_property
     def by_id(self) -> dict[str, Item]:
-        return {item.outline.id: item for item in self.items()}
+        items: dict[str, Item] = {}
+        for one in self.photos:
+            items.update(one.by_id)
+        return items
 
     def photo(self, digest: str) -> ReviewedPhoto:
         return next(one for one in self.photos if one.photo.digest == digest)
@@ -154,24 +163,35 @@ class Reviewed:
         return self._decided[digest]
 
     def _reviewed(self, photo: Photo) -> ReviewedPhoto:
-        decided = self._decided.get(photo.digest, PhotoDecisions())
-        own = photo.found_by_id
-        foreign = [one for key, one in decided.labelled.items() if key not in own]
-        replaced = _replaced(photo, foreign, decided.removed.values())
-        outlines = [one.outline for one in (*photo.found, *foreign)]
         bounds = Bounds.of(photo, self.areas, self.sizes)
-        exclusions = bounds.exclusions(outlines, photo.conditions.um_per_px)
+        decided = self._decided.get(photo.digest, PhotoDecisions())
+        undecided = self._undecided(photo, bounds)
+        foreign = [one for key, one in decided.labelled.items() if key not in undecided]
 
-        items = []
-        for (key, found), excluded in zip(own.items(), exclusions):
-            if key in decided.labelled:
-                items.append(Item(found.outline, decided.labelled[key].label, found.guess, True, excluded))
-            elif key not in replaced:
-                items.append(Item(found.outline, self.model_label(found.guess), found.guess, False, excluded))
-        for one, excluded in zip(foreign, exclusions[len(own) :]):
+        items = undecided.copy()
+        for key in _replaced(photo, foreign, decided.removed.values()) - decided.labelled.keys():
+            del items[key]
+        for key, one in decided.labelled.items():
+            if own := undecided.get(key):
+                items[key] = Item(own.outline, one.label, own.guess, True, own.excluded)
+        exclusions = bounds.exclusions([one.outline for one in foreign], photo.conditions.um_per_px)
+        for one, excluded in zip(foreign, exclusions):
             same = counterpart(photo, one.outline)
-            items.append(Item(one.outline, one.label, same.guess if same else None, True, excluded))
-        return ReviewedPhoto(photo, items, bounds)
+            items[one.outline.id] = Item(one.outline, one.label, same.guess if same else None, True, excluded)
+        return ReviewedPhoto(photo, list(items.values()), bounds, items)
+
+    def _undecided(self, photo: Photo, bounds: Bounds) -> dict[str, Item]:
+        """The photo's items if none had a decision. They are remembered, which makes a decision quick."""
+        grounds = (bounds, self.job.taxa, self.job.threshold)
+        remembered = _UNDECIDED.get(photo)
+        if remembered and remembered[0] == grounds:
+            return remembered[1]
+        exclusions = bounds.exclusions([one.outline for one in photo.found], photo.conditions.um_per_px)
+        items = {}
+        for (key, one), excluded in zip(photo.found_by_id.items(), exclusions):
+            items[key] = Item(one.outline, self.model_label(one.guess), one.guess, False, excluded)
+        _UNDECIDED[photo] = grounds, items
+        return items
 
 
 def _replaced(photo: Photo, foreign: list[Labelled], removed: Iterable[Outline]) -> set[str]:
