@@ -47,6 +47,7 @@ def visit(browser):
             servers[folder] = stack.enter_context(serving(folder))
         page = stack.enter_context(browser.new_page(viewport=SCREEN))
         page.on("pageerror", faults.append)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("dialog", faults.append)
         page.on("request", note_foreign)
         page.goto(address or servers[folder].address)

@@ -11,13 +11,14 @@ const DOT_SIDE = 3;
 const KEPT_PICTURES = 300;
 const GOLDEN_ANGLE = 137.5; // degrees of hue, which keeps the colours of any number of taxa apart
 const FIRST_HUE = 25; // red
-const VERDICT_COLOURS = { debris: "#c08040", unknown: "#8fa3b8" };
+const EDGE_COLOUR = "#000000b0"; // on both sides of a light line, so that it shows in bright field
+const VERDICT_COLOURS = { debris: "#c08040", unknown: "#6c87ad" };
 
 const byId = (id) => document.getElementById(id);
 
 function colourAt(index) {
   const hue = (index * GOLDEN_ANGLE) % 360;
-  return `oklch(70% 0.2 ${hue + FIRST_HUE})`; // equally light, so each shows on white and on black;
+  return `oklch(66% 0.22 ${hue + FIRST_HUE})`; // equally light, so each shows on white and on black;
 }
 
 function addElement(parent, tag, properties = {}) {
@@ -55,7 +56,7 @@ class Viewer {
   stroke = null; // the points [x, y] of the drag so far
 
   // The page replaces these.
-  styleOf = () => null; // { colour, width, dashed, filled }, or null to hide the object
+  styleOf = () => null; // { colour, width, dashed, filled, edged }, or null to hide the object
   onClick = () => {};
   onStroke = () => {};
   onPaint = () => {}; // gets the context, and the objects that were drawn as boxes
@@ -212,11 +213,16 @@ class Viewer {
     this.context.fillRect((box[0] + box[2] - side) / 2, (box[1] + box[3] - side) / 2, side, side);
   }
 
-  paintPath(path, { colour, width, dashed, filled }) {
+  paintPath(path, { colour, width, dashed, filled, edged }) {
     const context = this.context;
+    context.setLineDash(dashed ? [4 / this.zoom, 2 / this.zoom] : []);
+    if (edged) {
+      context.strokeStyle = EDGE_COLOUR;
+      context.lineWidth = (width + 2) / this.zoom;
+      context.stroke(path);
+    }
     context.strokeStyle = colour;
     context.lineWidth = width / this.zoom;
-    context.setLineDash(dashed ? [4 / this.zoom, 2 / this.zoom] : []);
     context.stroke(path);
     if (filled) {
       context.fillStyle = colour;

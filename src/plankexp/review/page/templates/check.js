@@ -1,7 +1,7 @@
 // The questions of the random sample, and the corrected counts. It shares the photo and its tools.
 // The model's name for an object is hidden, so that it cannot sway the answer.
 
-const NEIGHBOUR_COLOUR = "#ffffff90";
+const NEIGHBOUR_COLOUR = "#3d9bff";
 const WINDOW_MARGIN = 0.06; // of its side
 
 let question = null; // { photo, box, object }, where a window has no object
@@ -24,13 +24,13 @@ const checkScreen = {
   styleOf: (object) => {
     if (!isAskingAboutObject()) return usualStyle(object);
     const isChosen = object.id === question.object.id || shown.selected.has(object.id);
-    return isChosen ? { colour: SELECTED_COLOUR, width: 1.5 } : { colour: NEIGHBOUR_COLOUR, width: 1 };
+    return isChosen ? HIGHLIGHT : { colour: NEIGHBOUR_COLOUR, width: 1 };
   },
   paint: (context) => {
     if (!question || question.object) return;
     const frame = polygonPath(rectangleCorners(question.box));
     paintOutside(context, frame);
-    viewer.paintPath(frame, { colour: SELECTED_COLOUR, width: 2 });
+    viewer.paintPath(frame, HIGHLIGHT);
   },
 };
 

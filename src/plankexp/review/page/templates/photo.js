@@ -4,7 +4,7 @@ const TILE_SIDE = 512; // pixels; the server has the same number
 const OUTLINES_AT_ONCE = 400;
 const MAX_OUTLINED = 3000; // with more objects than this in view, their boxes are drawn
 const EXCLUDED_COLOUR = "#808890";
-const SELECTED_COLOUR = "#ffe600";
+const HIGHLIGHT = { colour: "#ffe600", width: 2, edged: true };
 const SHADE = "#20262ca0"; // over the parts that are not counted
 
 const viewer = new Viewer(byId("view"));
@@ -137,7 +137,7 @@ function stepToPhoto(step) {
 // Drawing
 
 function usualStyle(object) {
-  if (shown.selected.has(object.id)) return { colour: SELECTED_COLOUR, width: 3 };
+  if (shown.selected.has(object.id)) return HIGHLIGHT;
   if (object.excluded) return { colour: EXCLUDED_COLOUR, width: 1, dashed: true };
   return {
     colour: colourOf(object.label),

@@ -30,7 +30,7 @@ async function ask(path, body = {}) {
 
 // Runs `work` after all that was queued before, so that quick keys act in order and on what they left.
 function inTurn(work) {
-  lastInQueue = lastInQueue.then(work).catch(showFailure);
+  lastInQueue = lastInQueue.then(() => work()).catch(showFailure);
   return lastInQueue;
 }
 
@@ -72,6 +72,7 @@ function showMessage(text, isFailure = false) {
 }
 
 function showFailure(error) {
+  console.error(error);
   showMessage(error.message, true);
 }
 

@@ -1,7 +1,6 @@
 // What a click or a stroke does on the photo.
 
 const ELLIPSE_CORNERS = 72;
-const STROKE_STYLE = { colour: SELECTED_COLOUR, width: 2 };
 const TOOLS = {
   select: {
     key: "v",
@@ -73,11 +72,11 @@ function areaCorners(stroke) {
 }
 
 function paintStroke() {
-  if (proposedCorners.length) viewer.paintPath(polygonPath(proposedCorners), STROKE_STYLE);
+  if (proposedCorners.length) viewer.paintPath(polygonPath(proposedCorners), HIGHLIGHT);
   if (!viewer.stroke) return;
   const line = new Path2D(`M${viewer.stroke.flat().join(" ")}`);
   const path = TOOLS[toolName].isArea ? polygonPath(areaCorners(viewer.stroke)) : line;
-  viewer.paintPath(path, STROKE_STYLE);
+  viewer.paintPath(path, HIGHLIGHT);
 }
 
 // The tools
