@@ -2,6 +2,7 @@
 
     python scripts/benchmark.py NAME --json FILE [--scratch DIR] [--worms DIR] [--quick]
     python scripts/benchmark.py field --json FILE --data DIR [--set trainer.max_steps=500]
+    python scripts/benchmark.py error-bars --json FILE --data DIR    (after field, with the same --scratch)
 
 `ratio` is the peer's time over ours. The top level of the JSON is the first of its `cases`. Inputs are
 synthetic, except for `to-accuracy`, `field` and `learning`, which also takes `--data`. `--quick` only checks
@@ -30,6 +31,7 @@ NAMES = (
     "field",
     "learning",
     "review-page",
+    "error-bars",
 )
 
 

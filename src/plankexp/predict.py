@@ -193,7 +193,7 @@ def _conditions(scan: Scan, row: SampleRow | None, um_per_px: float | None) -> I
     if row and row.um_per_px:
         return ImageConditions(row.um_per_px, "the sample table", scan.white)
     if um_per_px:
-        return ImageConditions(um_per_px, "the option --um-per-px", scan.white)
+        return ImageConditions(float(um_per_px), "the option --um-per-px", scan.white)
     return ImageConditions(scan.um_per_px, scan.um_per_px_source, scan.white)
 
 

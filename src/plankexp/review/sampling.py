@@ -28,9 +28,9 @@ from plankexp.review.state import Item, Reviewed, ReviewedPhoto
 SAMPLE = "random_sample.json"
 
 # These settings only steer the questions to where errors are likely. The interval is valid with any values.
-LEAST_DOUBT = 0.05  # is added to the model's own doubt, which is often too small
+LEAST_DOUBT = 0.1  # is added to the model's own doubt, which is often too small
 MISSED_SHARE = 0.1  # of the counted animals: so many are expected to have no outline
-WINDOW_LENGTHS = 16  # a window's side, in lengths of a typical animal
+WINDOW_ANIMALS = 32  # a window's side, over that of a square with a typical animal's area
 LEAST_WINDOW = 256  # pixels
 
 
@@ -141,9 +141,8 @@ def _window_units(reviewed: Reviewed, random: Random) -> Iterator[Unit]:
 
 def _window_side(animals: Sequence[Outline]) -> int:
     """With a whole window on the screen, an animal is then large enough to be seen."""
-    lengths = [max(x1 - x0, y1 - y0) for x0, y0, x1, y1 in (outline.box for outline in animals)]
-    typical_length = median(lengths) if lengths else 0
-    return max(LEAST_WINDOW, round(WINDOW_LENGTHS * typical_length))
+    typical_area = median(outline.area for outline in animals) if animals else 0
+    return max(LEAST_WINDOW, round(WINDOW_ANIMALS * sqrt(typical_area)))
 
 
 def _windows(one: ReviewedPhoto, side: int) -> dict[Box, int]:
