@@ -5,8 +5,8 @@
     python scripts/benchmark.py error-bars --json FILE --data DIR    (after field, with the same --scratch)
 
 `ratio` is the peer's time over ours. The top level of the JSON is the first of its `cases`. Inputs are
-synthetic, except for `to-accuracy`, `field` and `learning`, which also takes `--data`. `--quick` only checks
-the script: its figures mean nothing.
+synthetic, except for `to-accuracy`, and those that take `--data`: `field`, `learning` and `error-bars`.
+`--quick` only checks the script: its figures mean nothing.
 """
 
 import argparse

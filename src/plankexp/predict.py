@@ -23,6 +23,7 @@ from plankexp.errors import InputError, check_positive, check_share, is_out_of_m
 from plankexp.inference.cache import CachedPredictor
 from plankexp.inference.predictor import Predictor
 from plankexp.instances import Instances
+from plankexp.ready import GENERAL, GENERAL_FILE, model_file
 from plankexp.review.decision_file import DECISIONS, DecisionFile
 from plankexp.review.job import Job, Location, Photo
 from plankexp.review.options import JobOptions
@@ -63,7 +64,8 @@ def predict(
     check_positive("--um-per-px", um_per_px)
     given = [Path(images)] if isinstance(images, Path | str) else [Path(path) for path in images]
     listing = _gather(given, other_inputs=[model, samples, biomass])
-    cached = CachedPredictor(Path(model), out / PROGRESS)
+    model_path = model_file(model)
+    cached = CachedPredictor(model_path, out / PROGRESS)
     card = cached.predictor.card
     cached.predictor.tiling(um_per_px)  # refuses an impossible magnification before anything is written
     table = None
@@ -99,7 +101,8 @@ def predict(
             failures=[_shareable(failure, given) for failure in failures],
             summary=_shareable(summary, given),
         )
-        job = Job(out, Location.of(model, out), tuple(card.taxa), threshold, camera, photos, options.stored())
+        source = GENERAL if model_path == GENERAL_FILE else Location.of(model_path, out)
+        job = Job(out, source, tuple(card.taxa), threshold, camera, photos, options.stored())
         decisions.refresh()
         published = write_results(held, Reviewed(job, decisions.standing().values()))
         job.write()

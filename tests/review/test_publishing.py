@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +192,24 @@ def test_no_concentration_is_given_where_the_volume_is_not_known(area, reason):
     run_predict()
     [failure] = publish(decide(area)).failures
     assert reason in failure and table("concentrations.csv") == []
+
+
+def test_each_sample_is_corrected_by_its_own_answers():
+    Path("samples.csv").write_text("image,volume_l\na,1\nb,1\n")
+    run_predict()
+    draw_sample(Reviewed.load(OUT))
+    for photo, box, item in next_questions(Reviewed.load(OUT), 99):
+        label = Label("Daphnia") if photo.name == "a.png" else DEBRIS_LABEL
+        decide(Naming((Labelled(item.outline, label),)) if item else SearchedWindow(photo.digest, box))
+    publish(Reviewed.load(OUT))
+    assert [float(row["corrected_per_l"]) for row in table("concentrations.csv")] == [4, 4, 0, 0]
+
+
+def test_an_archive_that_is_asked_for_later_has_the_stations():
+    run_predict()
+    job = Reviewed.load(OUT).job
+    publish(Reviewed(replace(job, options=job.options | {"ecotaxa": True})))
+    assert {row["object_lat"] for row in archive_rows()} == {"43.5"}
 
 
 def test_size_limits_are_applied_and_stated():

@@ -26,7 +26,7 @@ def prepare(
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A run's model.safetensors.")],
+    model: Annotated[Path, Argument(help="A run's model.safetensors, or general for the ready model.")],
     images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
     out: Annotated[Path, Option(help="Folder for the tables and the report. A stopped job resumes there.")],
     min_score: Annotated[
