@@ -183,7 +183,7 @@ def _failure_message(path: Path, error: Exception) -> str:
 
 def _shareable(message: str, given: Sequence[Path]) -> str:
     """The message without the folders above what was given. It goes into files that people share."""
-    folders = set()
+    folders: set[Path] = set()
     for path in given:
         folders.update(Path(os.path.abspath(path)).parents[:-1])  # noqa: PTH100, as `gather_images` does
     for folder in sorted(folders, reverse=True):  # each comes before the folders above it

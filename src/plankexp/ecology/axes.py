@@ -5,6 +5,7 @@ from math import sqrt
 import cv2
 import numpy as np
 
+from plankexp._utils.typing import Array
 from plankexp.ecology.measures import Measures, six_digits
 from plankexp.geometry import Mask
 
@@ -25,7 +26,7 @@ def measure_axes(mask: Mask, um_per_px: float | None = None) -> Measures:
     return measures
 
 
-def _ellipse_axes(pixels: Mask) -> tuple[float, float]:
+def _ellipse_axes(pixels: Array) -> tuple[float, float]:
     """The full axes of the ellipse that has the same second moments as the mask."""
     moments = cv2.moments(pixels, binaryImage=True)
     area = moments["m00"]
@@ -36,7 +37,7 @@ def _ellipse_axes(pixels: Mask) -> tuple[float, float]:
     return 4 * sqrt(along), 4 * sqrt(across)
 
 
-def _feret_diameter(pixels: Mask) -> float:
+def _feret_diameter(pixels: Array) -> float:
     """The longest distance between two points of the outline."""
     contours, _ = cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     outer_pixels = cv2.convexHull(np.concatenate(contours)).astype(np.float32)  # (N, 1, 2)

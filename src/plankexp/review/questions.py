@@ -146,7 +146,8 @@ def _are_counted(windows: Sequence[Unit], bounds: Bounds) -> list[bool]:
     grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(1, -1, 2)
     boxes = np.array([unit.box for unit in windows])[:, None]
     points = boxes[..., :2] + grid * (boxes[..., 2:] - boxes[..., :2])  # (windows, points, 2)
-    return bounds.holds(points.reshape(-1, 2)).reshape(len(windows), -1).any(axis=1).tolist()
+    is_held = bounds.holds(points.reshape(-1, 2)).reshape(len(windows), -1)
+    return [bool(of_window.any()) for of_window in is_held]
 
 
 def window_holds(box: Box, point: tuple[float, float]) -> bool:

@@ -27,7 +27,7 @@ from plankexp.review.state import Item, Reviewed, ReviewedPhoto
 
 SAMPLE = "random_sample.json"
 
-# These settings only steer the questions to where errors are likely. The interval is valid with any values.
+# These settings only steer the questions to where errors are likely. No values of them bias the estimate.
 LEAST_DOUBT = 0.1  # is added to the model's own doubt, which is often too small
 MISSED_SHARE = 0.1  # of the counted animals: so many are expected to have no outline
 WINDOW_ANIMALS = 32  # a window's side, over that of a square with a typical animal's area
