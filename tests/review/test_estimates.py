@@ -54,7 +54,7 @@ def test_the_interval_holds_the_truth_although_the_person_hunts_errors_and_refit
     start, person = lake
     true = person.true_counts()
     results = []
-    for seed in range(60):
+    for seed in range(200):
         state = after(start, person.name([item for item in start.items() if person.is_wrong(item)][:10]))
         sample = RandomSample.of(state, Random(seed))
         state = answered(state, sample, person, 60)
