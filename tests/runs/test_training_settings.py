@@ -58,6 +58,20 @@ def test_the_length_that_is_asked_for_is_not_cut_short_by_the_preset():
     assert compose(["preset=laptop", "pretrain=mae", "pretrain.max_steps=9000"]).pretrain.epochs >= 9000
 
 
+def test_nor_is_the_length_in_an_experiments_file(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    for name, trainer in (
+        ("long", "max_steps: 20000"),
+        ("timed", "max_steps: 20000, max_time: '00:01:00:00'"),
+    ):
+        (tmp_path / f"experiment/{name}.yaml").write_text(f"# @package _global_\ntrainer: {{{trainer}}}")
+    given = ["preset=laptop", f"hydra.searchpath=['file://{tmp_path.as_posix()}']"]
+    long, timed = (compose([*given, f"+experiment={name}"]).trainer for name in ("long", "timed"))
+    assert "max_time" not in checked_arguments(long) and checked_arguments(long)["max_steps"] == 20000
+    assert checked_arguments(timed)["max_time"] == "00:01:00:00"
+    assert compose([*given, "+experiment=long", "trainer.max_epochs=100"]).trainer["max_steps"] is None
+
+
 @pytest.mark.parametrize(
     ("model", "task"),
     [

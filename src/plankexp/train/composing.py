@@ -8,7 +8,7 @@ import hydra
 from omegaconf import DictConfig, OmegaConf
 
 from plankexp.errors import InputError
-from plankexp.runs.limits import lift_preset_limits
+from plankexp.runs.limits import lift_preset_limits, limits_set_in_files
 from plankexp.settings import Settings
 from plankexp.train.adopting import adopt_architecture
 from plankexp.train.arguments import for_hydra, parse_overrides
@@ -38,7 +38,9 @@ def settings_of(config: DictConfig, overrides: Sequence[str]) -> Settings:
     if row_of not in (None, study):
         raise InputError(f"this row belongs to +experiment={row_of}; use that, or leave out +row")
     typed_names = {override.key_or_group for override in parse_overrides(overrides)}
-    lift_preset_limits(values, typed_names)
+    lift_preset_limits(values, typed_names)  # first, because a typed length wins over a file's
+    unresolved: Any = OmegaConf.to_container(config.trainer)
+    lift_preset_limits(values, typed_names | limits_set_in_files(unresolved))
     is_settled = values.pop(REPEATS, False) and "init" not in typed_names
     if values["init"] is None:  # Hydra's own word for nothing
         values["init"] = "none"
