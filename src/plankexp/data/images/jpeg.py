@@ -1,6 +1,5 @@
 """Whether a JPEG lacks some of its data. The usual decoder makes up the rest without an error."""
 
-import cv2
 import numpy as np
 
 from plankexp.data.images.bit_depth import Raw
@@ -29,7 +28,8 @@ def lacks_data(content: bytes, decoded: Raw) -> bool:
 
 
 def _has_grey_block(decoded: Raw) -> bool:
-    samples = np.ascontiguousarray(decoded[::HALF_BLOCK, ::HALF_BLOCK])
-    grey = np.full(3, FILLED_IN)
-    is_grey = cv2.inRange(samples, grey, grey) if samples.ndim == 3 else samples == FILLED_IN
+    samples = np.atleast_3d(decoded[::HALF_BLOCK, ::HALF_BLOCK])
+    is_grey = np.ones(samples.shape[:2], bool)
+    for channel in range(samples.shape[2]):
+        is_grey &= samples[..., channel] == FILLED_IN
     return bool((is_grey[1:, 1:] & is_grey[1:, :-1] & is_grey[:-1, 1:] & is_grey[:-1, :-1]).any())
