@@ -4,6 +4,7 @@ It takes the sets and the models from crops of the `field` benchmark, and trains
 
     NAME SPLIT correcting   100 answers on what the model from crops found in the photos of val or test
     NAME SPLIT scans        150 answers on what the ready model found there
+    training                `worms`: review val from the ready model, train on that, and score on test
     speed                   learning on 20,000 synthetic objects
 """
 
@@ -23,18 +24,23 @@ from plankexp.data.images import write_image
 from plankexp.data.images.bit_depth import EIGHT_BITS
 from plankexp.ecology.conditions import ImageConditions
 from plankexp.errors import InputError
+from plankexp.evaluation.files import evaluate
 from plankexp.geometry import slices
 from plankexp.instances import Instance, Instances
 from plankexp.models.store import load_model
 from plankexp.predict import predict
+from plankexp.ready import GENERAL
+from plankexp.review.decision_file import DecisionFile
 from plankexp.review.decisions import DEBRIS_LABEL, Label, Labelled, Naming
 from plankexp.review.doubt import least_sure_first
 from plankexp.review.job import Job, Location, Photo
 from plankexp.review.learning import Learner
 from plankexp.review.state import Reviewed
+from plankexp.train import main as train
 
 SETS = ("cultures", "darkfield")
-READY_MODEL = "general"
+OUTLINED_SET = "worms"
+TRAINING_STEPS = 200
 CORRECTING_ANSWERS = 100
 SCANS_ANSWERS = 150
 GROUP_ANSWERS = 100  # of those, at most, go to groups
@@ -46,13 +52,15 @@ PER_ROW = 200
 
 def run(setup: Setup) -> Iterator[Case]:
     if not setup.data:
-        raise InputError(f"learning needs --data, a folder with the sets {' and '.join(SETS)}")
+        raise InputError(f"learning needs --data, a folder with the sets {', '.join([*SETS, OUTLINED_SET])}")
     for name in SETS:
         for split in ("val", "test"):
             for kind, measure in {"correcting": _correcting, "scans": _from_scans}.items():
                 case = f"{name} {split} {kind}"
                 if setup.only in case:
                     yield {"case": case, **measure(setup.data.resolve() / name, split, setup)}
+    if setup.only in "training":
+        yield {"case": "training", **_training(setup.data.resolve() / OUTLINED_SET, setup)}
     if setup.only in "speed":
         yield {"case": "speed", **_speed(_model_from_crops(setup.data.resolve() / SETS[0], setup), setup)}
 
@@ -71,7 +79,7 @@ def _start(labelled: Path, split: str, setup: Setup, ready: bool) -> tuple[Revie
     folder = setup.scratch / "learning" / labelled.name / split
     out = folder / ("by-ready-model" if ready else "by-crops-model")
     copy_photos(labelled, split, folder / "photos")
-    predict(READY_MODEL if ready else trained, folder / "photos", out)
+    predict(GENERAL if ready else trained, folder / "photos", out)
     job = Job.load(out)
     _, card = load_model(trained)
     return Reviewed(job), Reviewer(job, read_truth(labelled / f"{split}.json"), card.classes)
@@ -120,6 +128,30 @@ def _answer_least_sure(reviewed: Reviewed, reviewer: Reviewer, learner: Learner,
         decisions = [*reviewed.decisions, reviewer.answer(items)]
         reviewed = Reviewed(learner.learn(Reviewed(reviewed.job, decisions)), decisions)
     return reviewed
+
+
+def _training(labelled: Path, setup: Setup) -> Case:
+    """Three models count the test photos: the ready one, the one that learnt, and the one trained again."""
+    start, reviewer = _start(labelled, "val", setup, ready=True)
+    end = _answer_least_sure(start, reviewer, Learner(start.job), SCANS_ANSWERS)
+    end.job.write()
+    stored = DecisionFile(end.job.folder)
+    stored.path.unlink(missing_ok=True)
+    for decision in end.decisions:
+        stored.add(decision)
+    folder = setup.scratch / "learning" / labelled.name
+    paths = [f"data.root={end.job.folder}", f"out={folder / 'run'}", f"cache={folder / 'cache'}"]
+    shutil.rmtree(folder / "run", ignore_errors=True)
+    steps = f"trainer.max_steps={TRAINING_STEPS}"
+    train([*paths, f"init={end.job.model_source}", steps, "wandb.mode=disabled", *setup.settings])
+    copy_photos(labelled, "test", folder / "test/photos")
+    models = {"ready": GENERAL, "learnt": end.job.model_source, "trained": folder / "run/model.safetensors"}
+    case = {}
+    for name, model in models.items():
+        predict(model, folder / "test/photos", folder / "test" / name)
+        scores = evaluate(labelled / "test.json", folder / "test" / name / "instances.json")
+        case[name] = {key: round(scores[key], 3) for key in ("f1", "mAP", "AP50")}
+    return case
 
 
 def _speed(model: Path, setup: Setup) -> Case:
