@@ -119,13 +119,10 @@ def set_losses(
     costs = matching_costs(class_logits, embeddings, pixels, masks, labels, points, weights)
     queries = assign(costs, valid)
     matched = embeddings.take_along_dim(queries.clamp(min=0)[..., None], dim=2)  # (L, B, K, C)
-    entropy, dice = _mask_losses(matched, pixels, masks, points)
-    animals = _mean_over_ranks(valid.sum().float()).clamp(min=1)
-    shares = (queries != UNMATCHED).transpose(0, 1).float() / animals  # (B, L, K)
+    shares = _shares((queries != UNMATCHED).transpose(0, 1), valid)
     return {
         "classes": weights.classes * _class_loss(class_logits, labels, queries, weights.no_object),
-        "masks": weights.masks * (entropy * shares).sum(),
-        "dice": weights.dice * (dice * shares).sum(),
+        **_mask_terms(matched, pixels, masks, shares, points, weights),
     }
 
 
@@ -140,16 +137,32 @@ def pilot_losses(
     weights: Mask2FormerLossWeights,
 ) -> dict[str, Tensor]:
     """The same terms for outputs (L, B, K, ...) in which query k belongs to slot k, and needs no matching."""
-    entropy, dice = _mask_losses(embeddings, pixels, masks, points)
+    shares = _shares(valid[:, None], valid)
     by_class = class_logits.float().permute(1, 3, 0, 2)  # (B, classes + 1, L, K)
-    class_entropy = F.cross_entropy(by_class, labels[:, None].expand_as(entropy), reduction="none")
-    animals = _mean_over_ranks(valid.sum().float()).clamp(min=1)
-    shares = valid[:, None].float() / animals  # (B, 1, K)
-    return {
-        "pilot_classes": weights.classes * (class_entropy * shares).sum(),
-        "pilot_masks": weights.masks * (entropy * shares).sum(),
-        "pilot_dice": weights.dice * (dice * shares).sum(),
+    targets = labels[:, None].expand(-1, len(class_logits), -1)
+    class_entropy = F.cross_entropy(by_class, targets, reduction="none")
+    terms = {
+        "classes": weights.classes * (class_entropy * shares).sum(),
+        **_mask_terms(embeddings, pixels, masks, shares, points, weights),
     }
+    return {f"pilot_{name}": term for name, term in terms.items()}
+
+
+def _shares(counted: Tensor, valid: Tensor) -> Tensor:
+    """Weights (B, L, K) on the `counted` outputs, which average each layer's loss over all ranks' animals."""
+    return counted.float() / _mean_over_ranks(valid.sum().float()).clamp(min=1)
+
+
+def _mask_terms(
+    embeddings: Tensor,
+    pixels: Tensor,
+    masks: Tensor,
+    shares: Tensor,
+    points: int,
+    weights: Mask2FormerLossWeights,
+) -> dict[str, Tensor]:
+    entropy, dice = _mask_losses(embeddings, pixels, masks, points)
+    return {"masks": weights.masks * (entropy * shares).sum(), "dice": weights.dice * (dice * shares).sum()}
 
 
 def _mean_over_ranks(value: Tensor) -> Tensor:
