@@ -12,7 +12,7 @@ import pytest
 import tifffile
 from test_prepare import BODY, SIZE, crop, oval
 
-from plankexp.cutting import windows
+from plankexp.cutting import individuals, windows
 from plankexp.data.dataset import load_dataset
 from plankexp.data.images import list_images, read_image, read_mask, write_image
 from plankexp.errors import InputError
@@ -289,3 +289,17 @@ def test_the_cuts_of_a_dataset_are_not_cut_again_into_it(crops, lake):
     prepare(crops, lake)
     with pytest.raises(InputError, match="prepare writes to"):
         prepare(lake / "individuals", lake)
+
+
+def test_a_crop_too_large_for_memory_is_named_and_the_others_are_cut(crops, lake, monkeypatch):
+    read = individuals.read_masked
+
+    def read_all_but_one(path, *more):
+        if path.name == "b.png":
+            raise MemoryError
+        return read(path, *more)
+
+    monkeypatch.setattr(individuals, "read_masked", read_all_but_one)
+    [failure] = prepare(crops, lake).failures
+    assert "b.png: out of memory" in failure
+    assert names(lake / "individuals") == ["Bosmina/c.png", "Daphnia/a.png"]

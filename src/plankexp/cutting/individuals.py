@@ -21,7 +21,7 @@ from plankexp.data.images import Image, list_images
 from plankexp.data.images.bit_depth import Camera
 from plankexp.data.layout import INDIVIDUALS
 from plankexp.data.taxonomy import UNNAMED, Taxon
-from plankexp.errors import InputError
+from plankexp.errors import InputError, is_out_of_memory
 
 MAX_EXAMPLES = 300
 MIN_TRUSTED = 3  # with fewer, the classical cuts stay as they are
@@ -75,6 +75,15 @@ def _first_cuts(sources: Sequence[SourceCrop], camera: Camera | None) -> dict[So
 
 
 def _rough(source: SourceCrop, camera: Camera | None) -> RoughCut:
+    try:
+        return _read_and_cut(source, camera)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(f"{source.path}: out of memory; it is too large for a crop") from error
+
+
+def _read_and_cut(source: SourceCrop, camera: Camera | None) -> RoughCut:
     pixels, mask = read_masked(source.path, source.mask, camera)
     if mask is not None:
         check_mask(source.mask or source.path, mask, pixels.shape)
