@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from general import ribbons
 from general.fields import draw_field
+from general.limbs import random_limbs, with_limbs
 from general.particles import PIGMENTS, Particle, log_uniform
 from general.real import cut_taxa
 
@@ -21,7 +22,10 @@ from plankexp.pci.plan import ALIKE
 CROPS_PER_TAXON = 40
 LENGTHS = (14, 220)  # pixels, in tiles of 256
 GIANT_LENGTHS = (200, 420)  # a tile must also show a part of something as one piece
-GIANT_SHARE = 0.06
+GIANT_SHARE = 0.04
+LIMBED_SHARE = 0.3  # of the shoals whose bodies have a length within LIMBED_LENGTHS
+LIMBED_LENGTHS = (16, 110)
+DEMO_SETS = 3  # times that each drawn family is taken
 MAX_ENLARGEMENT = 3
 THINNEST = 3.5  # pixels
 MIN_AREA = 30  # pixels
@@ -40,7 +44,7 @@ def main():
 
     taxa = [taxon for folder in arguments.crops for taxon in cut_taxa(folder, CROPS_PER_TAXON, rng)]
     print(f"{sum(map(len, taxa))} real particles of {len(taxa)} taxa")
-    taxa += [[_demo_animal(family, rng) for _ in range(ALIKE)] for family in FAMILIES]
+    taxa += [[_demo_animal(family, rng) for _ in range(ALIKE)] for family in FAMILIES * DEMO_SETS]
     shoals = [shoal for taxon in taxa for shoal in _shoals(taxon, rng)]
     for _ in range(arguments.drawn):
         species = ribbons.random_species(rng)
@@ -60,15 +64,24 @@ def _shoals(taxon, rng):
     for _ in range(max(2, round(len(taxon) / ALIKE))):
         length = log_uniform(rng, *(GIANT_LENGTHS if rng.random() < GIANT_SHARE else LENGTHS))
         chosen = rng.permutation(len(taxon))[:ALIKE]
-        yield [_varied(taxon[index], length * rng.uniform(0.8, 1.2), rng) for index in chosen]
+        shoal = [_varied(taxon[index], length * rng.uniform(0.8, 1.2), rng) for index in chosen]
+        shoal = [particle for particle in shoal if particle.mask.sum() >= MIN_AREA]
+        if LIMBED_LENGTHS[0] <= length <= LIMBED_LENGTHS[1] and rng.random() < LIMBED_SHARE:
+            limbs = random_limbs(rng)
+            shoal = [one if _is_slender(one) else with_limbs(one, limbs, rng) for one in shoal]
+        yield shoal
+
+
+def _is_slender(particle):
+    individual = particle.individual()
+    return individual.length >= SLENDER_FROM * individual.thickness
 
 
 def _varied(particle, length, rng):
     individual = particle.individual()
     scale = min(max(length / individual.length, THINNEST / individual.thickness), MAX_ENLARGEMENT)
     particle = particle.resized(scale, scale)
-    is_slender = individual.length >= SLENDER_FROM * individual.thickness
-    if is_slender and particle.mask.any() and rng.random() < 0.3:
+    if particle.mask.any() and _is_slender(particle) and rng.random() < 0.3:
         return Particle.of(bent(particle.individual(), *rng.normal(0, 0.9, 2)))
     return particle
 

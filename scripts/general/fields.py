@@ -38,9 +38,9 @@ def _turned_axes(rng, centre):
 
 def _rim(rng):
     """The edge of an eyepiece, a well or a dish, which may darken the field well before it."""
-    radius = log_uniform(rng, 150, 900)
+    radius = log_uniform(rng, 130, 900)
     direction = rng.uniform(0, 2 * np.pi)
-    shift = max(radius - rng.uniform(60, 200), 0)
+    shift = max(radius - rng.uniform(20, 200), 0)
     x, y = _turned_axes(rng, SIDE / 2 + shift * np.array([np.sin(direction), np.cos(direction)]))
     squareness = rng.choice([2, rng.uniform(2, 8)])
     outside = (np.abs(x) ** squareness + np.abs(y) ** squareness) ** (1 / squareness) - radius  # pixels
@@ -109,11 +109,18 @@ def _specks(rng):
 
 def _dust(rng):
     """Faint shadows of what lies far out of focus."""
-    return 1 - _spots(rng, int(rng.integers(1, 14)), (3, 22), rng.uniform(4, 12), rng.uniform(0.03, 0.25))
+    return 1 - _spots(rng, int(rng.integers(1, 14)), (3, 22), rng.uniform(5, 14), rng.uniform(0.03, 0.4))
 
 
 def _mottle(rng):
     return 1 + log_uniform(rng, 0.003, 0.025) * smooth_noise(rng, SHAPE, log_uniform(rng, 2, 40))
+
+
+def _clouds(rng):
+    """Large patches of what lies far out of focus. They have no edge, and a particle has one."""
+    patches = (smooth_noise(rng, SHAPE, rng.uniform(80, 200)) - 0.3).clip(0, 1)
+    texture = 1 + 0.4 * smooth_noise(rng, SHAPE, rng.uniform(12, 40))
+    return 1 - rng.uniform(0.05, 0.25) * cv2.GaussianBlur(patches, (0, 0), 8) * texture
 
 
 def _streaks(rng):
@@ -125,12 +132,13 @@ def _streaks(rng):
 
 # Each gives a factor on the light, in this share of the fields.
 MARKS = (
-    (0.4, _rim),
+    (0.45, _rim),
     (0.22, _grid),
     (0.06, _pointer),
     (0.1, _caption),
     (0.7, _specks),
     (0.5, _dust),
     (0.5, _mottle),
+    (0.2, _clouds),
     (0.08, _streaks),
 )

@@ -47,7 +47,7 @@ def random_optics(rng: np.random.Generator) -> Array:
         edge = rng.choice([0, -contrast * rng.uniform(0, 1)])
         optics = optics._replace(body=-contrast, colour=-contrast, halo=halo, edge=edge)
     elif kind == "dark":
-        water = rng.choice([0, rng.uniform(0.02, 0.25)])
+        water = rng.choice([0, rng.uniform(0.02, 0.2)])
         glow = rng.uniform(0, 1)
         edge = rng.choice([0, rng.uniform(0, 2)])
         optics = optics._replace(water=water, body=contrast, colour=rng.normal(0, 1), edge=edge, glow=glow)

@@ -193,7 +193,7 @@ class Planner:
             first = rng.integers(max(len(sprites) - ALIKE, 0) + 1)
             sprites = sprites[first : first + ALIKE]
         animals = scattered(rng, self.shapes, sprites, slots, self.settings)
-        count = rng.integers(fewest, slots + 1)
+        count = int(rng.integers(fewest, slots + 1))
         used = Clusters._make(part[:count] for part in animals)  # views, so `gather` changes `animals`
         gather(rng, used, self.shapes, self.roles.groups, self.settings)
         if self.settings.max_cover:
