@@ -5,7 +5,7 @@
     python scripts/benchmark.py error-bars --json FILE --data DIR    (after field, with the same --scratch)
 
 `ratio` is the peer's time over ours. The top level of the JSON is the first of its `cases`. Inputs are
-synthetic, except for `to-accuracy`, and those that take `--data`: `field`, `learning` and `error-bars`.
+synthetic, except for `to-accuracy`, and for those that take `--data`.
 `--quick` only checks the script: its figures mean nothing.
 """
 
@@ -29,6 +29,7 @@ NAMES = (
     "to-accuracy",
     "features",
     "field",
+    "ready",
     "learning",
     "review-page",
     "error-bars",
@@ -41,7 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--json", type=Path, required=True)
     parser.add_argument("--scratch", type=Path, default=Path("runs/bench"), help="keeps inputs and models")
     parser.add_argument("--worms", type=Path, help="for to-accuracy; by default they are downloaded")
-    parser.add_argument("--data", type=Path, help="for field and learning: the folder of the labelled sets")
+    parser.add_argument("--data", type=Path, help="the folder of the real, labelled sets")
     parser.add_argument("--set", action="append", default=[], help="for field: a setting of train")
     parser.add_argument("--only", default="", help="the cases whose name holds this")
     parser.add_argument("--quick", action="store_true")

@@ -53,6 +53,7 @@ def predict(
     samples: Path | str | None = None,
     ecotaxa: bool = False,
     biomass: Path | str | None = None,
+    animal_length: float | None = None,
 ) -> PredictionSummary:
     """Write the files of docs/predicting.md to `out`. `images` is a file or folder, or a list of them.
 
@@ -65,7 +66,7 @@ def predict(
     given = [Path(images)] if isinstance(images, Path | str) else [Path(path) for path in images]
     listing = _gather(given, other_inputs=[model, samples, biomass])
     model_path = model_file(model)
-    cached = CachedPredictor(model_path, out / PROGRESS)
+    cached = CachedPredictor(model_path, out / PROGRESS, animal_length)
     card = cached.predictor.card
     cached.predictor.tiling(um_per_px)  # refuses an impossible magnification before anything is written
     table = None

@@ -42,12 +42,15 @@ def predict(
     biomass: Annotated[
         Path | None, Option(help="A table of taxon, a, b, length_unit and weight_unit; gives biomass.")
     ] = None,
+    animal_length: Annotated[
+        float | None, Option(help="For general: a usual animal's length in pixels, as a hint of the scale.")
+    ] = None,
 ) -> None:
     """Find, outline, count and measure the animals in images."""
     from plankexp.predict import predict
 
     keep_freed_memory()
-    summary = predict(model, images, out, min_score, um_per_px, samples, ecotaxa, biomass)
+    summary = predict(model, images, out, min_score, um_per_px, samples, ecotaxa, biomass, animal_length)
     total = sum(found.total() for found in summary.counts.values())
     print(f"{total} animals in {len(summary.counts)} images: open {out / 'report.html'}")
     exit_if_failed(summary.failures)

@@ -19,13 +19,15 @@ class CachedPredictor:
     """A predictor that stores its result for each image in a record, which is a file in `folder`.
 
     A record's name is a digest of all that decides the result: the model, the version of plankexp,
-    the image's content, its pixel size and its white level.
+    any hint of the scale, the image's content, its pixel size and its white level.
     """
 
-    def __init__(self, model: Path, folder: Path) -> None:
+    def __init__(self, model: Path, folder: Path, animal_length: float | None = None) -> None:
         self.predictor = Predictor.load(model)
+        self.predictor.check_length(animal_length)
+        self.animal_length = animal_length
         self.folder = folder
-        self.identity = [digest_file(model), version("plankexp")]
+        self.identity = [digest_file(model), version("plankexp"), float(animal_length or 0)]
         self.used_records: set[Path] = set()
         self.reused_images = 0
 
@@ -39,7 +41,9 @@ class CachedPredictor:
         if found is not None:
             self.reused_images += 1
             return found
-        found = self.predictor(scan, min_score=0, um_per_px=um_per_px, progress=True)
+        found = self.predictor(
+            scan, min_score=0, um_per_px=um_per_px, progress=True, animal_length=self.animal_length
+        )
         write_coco(record, [("", found)], self.predictor.card.classes)
         return found
 

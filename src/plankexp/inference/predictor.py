@@ -16,13 +16,14 @@ from plankexp._utils.progress import console, track
 from plankexp._utils.threads import in_threads
 from plankexp.data.images import Image, resize
 from plankexp.data.images.scans import Scan
-from plankexp.errors import InputError
+from plankexp.errors import InputError, check_positive
 from plankexp.geometry import Box, intersect, slices
 from plankexp.inference import prompts
+from plankexp.inference.any_scale import outline_at_best_scale
 from plankexp.inference.folding import inference_copy
 from plankexp.inference.merging import best_first, merge_pieces
 from plankexp.inference.pieces import Piece, tile_pieces
-from plankexp.inference.pyramid import large_objects, with_large
+from plankexp.inference.pyramid import large_objects, surer_than_pieces, with_large
 from plankexp.instances import Instance, Instances
 from plankexp.models.segmenter import Detections, Segmenter
 from plankexp.models.store import ModelCard, load_model, load_namer
@@ -90,21 +91,38 @@ class Predictor:
         min_score: float | None = None,
         um_per_px: float | None = None,
         progress: bool = False,
+        animal_length: float | None = None,
     ) -> Instances:
         """Return the objects that score at least `min_score`, best first.
 
         By default that is the model's threshold, and 0 gives all objects. It changes no outline.
+        `animal_length`, in pixels, tells the ready model at which scale to look.
         """
         scan = _as_scan(image)
+        self.check_length(animal_length)
         tiling = self.tiling(um_per_px)
-        found = self.outline(scan, tiling, progress)
-        if self.namer:
-            zoom = tiling.tile / self.card.tiling.tile
+        zoom = tiling.tile / self.card.tiling.tile
+        if self.card.any_scale:
+            outline = partial(self.outline, progress=progress)
+            found, tiling = outline_at_best_scale(scan, tiling, outline, animal_length)
+        else:
+            found = self.outline(scan, tiling, progress)
+        unscaled = Tiling(tile=tiling.size, overlap=tiling.size // 2, size=tiling.size)
+        levels = large_objects(scan, tiling, partial(self.outline, tiling=unscaled))
+        if self.card.any_scale:  # its own scores say what is whole, so any names come afterwards
+            for large in levels:
+                found = with_large(found, surer_than_pieces(large, found))
+            found = self._name(scan, found, zoom) if self.namer else found
+        elif self.namer:
             found = self._name(scan, found, zoom)
-            unscaled = Tiling(tile=tiling.size, overlap=tiling.size // 2, size=tiling.size)
-            for large in large_objects(scan, tiling, partial(self.outline, tiling=unscaled)):
+            for large in levels:
                 found = with_large(found, self._name(scan, large, zoom))
         return found.above(self.card.threshold if min_score is None else min_score)
+
+    def check_length(self, animal_length: float | None) -> None:
+        check_positive("--animal-length", animal_length)
+        if animal_length and not self.card.any_scale:
+            raise InputError("--animal-length is for the ready model; this one takes --um-per-px")
 
     def outline(self, scan: Scan, tiling: Tiling | None = None, progress: bool = False) -> Instances:
         """Return all that the segmenter finds, with its own scores and labels. The namer is not used."""

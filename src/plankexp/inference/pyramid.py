@@ -58,7 +58,7 @@ def _enlarged(item: Instance, reduced_size: tuple[int, int], photo_size: tuple[i
 
 
 def with_large(found: Instances, large: Instances) -> Instances:
-    """Add the large objects to those found in tiles. Both must be named already.
+    """Add the large objects to those found in tiles. The scores of both must mean the same.
 
     A large object replaces what lies inside it, unless that is likely an animal and it is not.
     """
@@ -74,6 +74,18 @@ def with_large(found: Instances, large: Instances) -> Instances:
             kept.append(item)
     kept += [item for index, item in enumerate(found) if index not in replaced]
     return Instances.of(found.size, best_first(kept))
+
+
+def surer_than_pieces(large: Instances, found: Instances) -> Instances:
+    """Leave out the large objects whose contents look more whole than they do, as with a well of worms."""
+    kept = []
+    for item, indices in zip(large, _indices_inside(large, found)):
+        pieces = [found[index] for index in indices if found[index].score >= LIKELY]
+        areas = [piece.area for piece in pieces]
+        usual_score = np.average([piece.score for piece in pieces], weights=areas) if pieces else 0
+        if item.score >= usual_score - AS_LIKELY_WITHIN:
+            kept.append(item)
+    return Instances.of(large.size, kept)
 
 
 def _indices_inside(large: Instances, found: Instances) -> list[list[int]]:
