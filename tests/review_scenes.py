@@ -57,11 +57,11 @@ def _shape(kind, rng):
     return canvas > 0
 
 
-def tiny_model(folder, classes, taught=()):
+def tiny_model(folder, classes, taught=(), any_scale=False):
     """With `taught`, it has a namer that knows those kinds as its classes."""
     settings = compose(["preset=smoke"])
     parts = {name: getattr(settings, name) for name in ("backbone", "resnet", "model")}
-    card = ModelCard(**parts, classes=classes, tiling=Tiling(64, 16, 64))
+    card = ModelCard(**parts, classes=classes, tiling=Tiling(64, 16, 64), any_scale=any_scale)
     network = build_segmenter(card).eval()
     arrays = None
     if taught:
@@ -76,14 +76,14 @@ def tiny_model(folder, classes, taught=()):
     return Predictor.load(folder / "model.safetensors")
 
 
-def painted_job(folder, predictor, photos=3):
+def painted_job(folder, predictor, photos=3, um_per_px=None):
     """The outlines are the true ones. Only the names and the scores come from `predictor`."""
     found = {}
     for seed in range(photos):
         pixels, objects = painted_photo(seed)
         write_image(folder / f"{seed}.png", pixels)
         found[f"{seed}.png"] = _named(predictor, Scan.of(pixels), objects)
-    return job_of(folder, found, predictor.card.classes, size=SIZE)
+    return job_of(folder, found, predictor.card.classes, um_per_px, size=SIZE)
 
 
 def predicted_again(job, predictor, path=None):

@@ -9,6 +9,7 @@ It takes the sets and the models from crops of the `field` benchmark, and trains
 """
 
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +19,7 @@ import numpy as np
 from benchmarks.answers import Reviewer
 from benchmarks.field import from_crops
 from benchmarks.field_sets import copy_photos
-from benchmarks.timing import Case, Setup, seconds
+from benchmarks.timing import Case, Setup, Work
 from plankexp.data.annotations.truth import read_truth
 from plankexp.data.images import write_image
 from plankexp.data.images.bit_depth import EIGHT_BITS
@@ -155,19 +156,30 @@ def _training(labelled: Path, setup: Setup) -> Case:
 
 
 def _speed(model: Path, setup: Setup) -> Case:
-    """Each time covers the fit, the new guesses, and writing the model and the job."""
+    """Learning covers the fit, the new guesses, and writing the model and the job."""
     folder = setup.scratch / "learning/speed"
     shutil.rmtree(folder, ignore_errors=True)
     job = _synthetic_job(model, folder, PER_ROW if setup.quick else MANY_OBJECTS)
     learner = Learner(job)
-    times = {"preparing": seconds(learner.prepare), "preparing again": seconds(Learner(job).prepare)}
-    times["groups"] = seconds(lambda: learner.groups(Reviewed(job)))
+    times = {
+        "preparing": _cpu_seconds(learner.prepare),
+        "preparing again": _cpu_seconds(Learner(job).prepare),
+    }
+    times["groups"] = _cpu_seconds(lambda: learner.groups(Reviewed(job)))
     labels = [DEBRIS_LABEL, *(Label(taxon.name) for taxon in job.taxa)]
     labelled = [Labelled(one.outline, labels[one.outline.area % len(labels)]) for one in job.photos[0].found]
     for count in (300, len(labelled)):
         reviewed = Reviewed(job, [Naming(tuple(labelled[:count]))])
-        times[f"learning {count} decisions"] = seconds(lambda given=reviewed: learner.learn(given).write())
-    return {"objects": len(labelled), "seconds": {name: round(time, 1) for name, time in times.items()}}
+        times[f"learning {count} decisions"] = _cpu_seconds(
+            lambda given=reviewed: learner.learn(given).write()
+        )
+    return {"objects": len(labelled), "cpu_seconds": times}
+
+
+def _cpu_seconds(work: Work) -> float:
+    start = time.process_time()
+    work()
+    return round(time.process_time() - start, 1)
 
 
 def _synthetic_job(model: Path, folder: Path, count: int) -> Job:

@@ -66,6 +66,12 @@ def test_a_new_taxon_is_learnt_and_the_namers_taxa_are_not_forgotten(tmp_path):
     assert after["rod"] == before["rod"] == {Label("Synedra")}
 
 
+def test_a_model_of_any_scale_learns_the_pixel_size_with_the_names(tmp_path):
+    job = painted_job(tmp_path, tiny_model(tmp_path, ["object"], any_scale=True), photos=1, um_per_px=2.5)
+    reviewed = learnt(job, [decided(job, "disc", Label("Volvox"), 2)])
+    assert Predictor.load(reviewed.job.model_source).card.um_per_px == 2.5
+
+
 def test_a_second_review_adds_to_the_first(unnamed):
     learnt(unnamed, [decided(unnamed, kind, label, 5) for kind, label in TRUTH.items()])
     first = unnamed.folder / "reviewed-1.safetensors"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from statistics import median_low
 from threading import Lock
 
 from plankexp._utils.claims import Claim
@@ -37,6 +38,8 @@ class Learner:
         if card.classes != [taxon.name for taxon in self.job.taxa]:
             raise InputError(f"{self.job.model_source} has changed; run `plankexp predict` again")
         namer = self.predictor.namer
+        if card.any_scale and not namer:  # the names depend on size, so they must know their magnification
+            self.predictor.card = card.model_copy(update={"um_per_px": _usual_pixel_size(job)})
         self.earlier = namer if isinstance(namer, CorrectedNamer) else CorrectedNamer(namer, ())
         self.store = FeatureStore(self.job, self.predictor)
         self._described: Descriptions | None = None
@@ -84,12 +87,18 @@ class Learner:
             "classes_before_review": card.network_classes,
             "lineages": {taxon.name: dict(taxon.lineage) for taxon in taxa},
             "threshold": threshold,
+            "um_per_px": self.predictor.card.um_per_px,
         }
         name = MODEL.format(len(namer.corrections))
         scratch = self.job.folder / f".{name}"
         save_model(scratch, network, card.model_copy(update=learnt), namer.arrays())
         Claim(self.job.folder, "review").put(scratch, name)  # a file of the user's with that name is kept
         return self.job.folder / name
+
+
+def _usual_pixel_size(job: Job) -> float | None:
+    known = [photo.conditions.um_per_px for photo in job.photos if photo.conditions.um_per_px]
+    return median_low(known) if known else None
 
 
 def _new_guesses(correction: Correction, described: Descriptions) -> dict[str, Guess]:
