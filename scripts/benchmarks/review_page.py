@@ -139,7 +139,8 @@ def _visit(browser: Browser, job: Job, missed: list[Point], is_ready: str) -> Ca
 def _open(page: Page, address: str) -> None:
     page.goto(address)
     settle(page)
-    page.evaluate("() => gallery.subject === LOOK_ALIKES && inTurn(() => openGallery(LEAST_SURE))")
+    # Only a small job, as with --quick, opens on the groups.
+    page.evaluate("() => isGrouped() && inTurn(() => openGallery(LEAST_SURE))")
     page.wait_for_function(PICTURES_SHOWN, polling=20)
 
 

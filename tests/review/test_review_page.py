@@ -105,6 +105,9 @@ def test_sorting_by_keys_and_mouse_reaches_the_tables_and_a_second_tab(tmp_path,
     assert stored(folder) == {ROW[0].box: "debris", ROW[1].box: "Cyclops"}
 
     press(page, "Escape")
+    page.evaluate("() => void inTurn(() => new Promise((done) => setTimeout(done, 500)))")  # a slow server
+    page.locator(".tile").nth(5).click()
+    press(page, "a")
     page.locator(".tile").nth(3).drag_to(page.locator(".tile").nth(4))
     page.click("#rename")
     type_name(page, MARKUP)
@@ -232,6 +235,13 @@ def test_answering_the_whole_sample_gives_the_true_count(tmp_path, visit):
             page.click("#window-done")
     expect(page.locator("#sample-finished")).to_be_visible()
     expect(page.locator("#estimate tr", has_text="Daphnia")).to_have_text(re.compile(r"Daphnia44 . 4$"))
+
+    job_of(tmp_path, {"a.png": ROW[:4], "b.png": ROW[:1]}, size=(200, 250))  # a later predict
+    expect(page.locator("#sample-outdated")).to_be_visible()
+    expect(page.locator("#estimate")).to_contain_text("unmeasured")
+    page.click("#draw-again")
+    confirm(page, "sample-dialog")
+    expect(page.locator("#sample-outdated")).to_be_hidden()
 
 
 def test_the_report_shares_the_viewer(tmp_path, visit):

@@ -1,5 +1,6 @@
 """The commands that lead from a user's images to counts."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -53,4 +54,5 @@ def predict(
     summary = predict(model, images, out, min_score, um_per_px, samples, ecotaxa, biomass, animal_length)
     total = sum(found.total() for found in summary.counts.values())
     print(f"{total} animals in {len(summary.counts)} images: open {out / 'report.html'}")
+    print(f"To correct the counts and measure their error: plankexp review {shlex.quote(str(out))}")
     exit_if_failed(summary.failures)

@@ -13,17 +13,17 @@ def draw(bench: Workbench, _: object) -> None:
 
 
 def question(bench: Workbench, _: object) -> Json:
-    """A sample that a later `predict` has outdated counts as not drawn."""
+    """`sample` is `none`, `outdated` by a later `predict`, `finished` or `open`."""
     reviewed = bench.session.now().reviewed
     sample = load_sample(reviewed.job.folder)
-    if not sample or is_outdated(sample, reviewed):
-        return {"is_drawn": False, "question": None}
+    if not sample:
+        return {"sample": "none", "question": None}
     questions = next_questions(reviewed, 1, sample)
     if not questions:
-        return {"is_drawn": True, "question": None}
+        return {"sample": "outdated" if is_outdated(sample, reviewed) else "finished", "question": None}
     photo, box, item = questions[0]
     shown = shown_objects(reviewed, [item])[0] if item else None
-    return {"is_drawn": True, "question": {"photo": photo.digest, "box": box, "object": shown}}
+    return {"sample": "open", "question": {"photo": photo.digest, "box": box, "object": shown}}
 
 
 def estimate(bench: Workbench, _: object) -> Json:

@@ -43,18 +43,19 @@ function isSameQuestion(first, second) {
 }
 
 async function loadQuestion() {
-  const sample = await ask("question");
-  const isNew = !isSameQuestion(question, sample.question);
-  question = sample.question;
-  byId("no-sample").hidden = sample.is_drawn;
-  byId("sample-finished").hidden = !sample.is_drawn || Boolean(question);
+  const { sample, question: next } = await ask("question");
+  const isNew = !isSameQuestion(question, next);
+  question = next;
+  byId("no-sample").hidden = sample !== "none";
+  byId("sample-outdated").hidden = sample !== "outdated";
+  byId("sample-finished").hidden = sample !== "finished";
   byId("object-question").hidden = !question?.object;
   byId("window-question").hidden = !question || Boolean(question.object);
   await showPhoto(question?.photo ?? shown.photo?.digest);
   showAnswerButtons();
   if (question && isNew) showQuestion();
-  byId("estimate").hidden = !sample.is_drawn;
-  if (sample.is_drawn) showEstimate(); // the next answer need not wait for it
+  for (const id of ["estimate", "draw-again"]) byId(id).hidden = sample === "none";
+  if (sample !== "none") showEstimate(); // the next answer need not wait for it
 }
 
 function showQuestion() {
@@ -76,6 +77,11 @@ function showAnswerButtons() {
     });
     addElement(button, "kbd", { textContent: key });
   }
+}
+
+async function drawSample() {
+  await ask("draw-sample");
+  await loadQuestion();
 }
 
 function finishWindow() {
@@ -103,7 +109,9 @@ function fillEstimate({ answers, least_answers, rows }) {
   const panel = byId("estimate");
   panel.replaceChildren();
   if (!rows.length) {
-    addElement(panel, "p", { textContent: `The corrected counts appear after ${least_answers} answers.` });
+    addElement(panel, "p", {
+      textContent: `The error is unmeasured until a sample of all photos has ${least_answers} answers.`,
+    });
     return;
   }
   addElement(panel, "h2", { textContent: `Counts after ${countText(answers, "answer")}` });
@@ -125,7 +133,5 @@ function addRow(table, tag, texts) {
 
 byId("join-question").onclick = deciding(joinSelected);
 byId("window-done").onclick = deciding(finishWindow);
-byId("draw-sample").onclick = queued(async () => {
-  await ask("draw-sample");
-  await loadQuestion();
-});
+byId("draw-sample").onclick = queued(drawSample);
+byId("draw-again").onclick = queued(async () => (await showDialog(byId("sample-dialog"))) && drawSample());

@@ -97,10 +97,11 @@ function emptyText() {
   return showsOpen ? "Nothing here is left to review." : "There is nothing here.";
 }
 
+// Selecting takes its turn too, so that a click is never caught by a key that was pressed before it.
 function addSelectableTile(object, index) {
   const tile = addTile(object);
-  tile.onpointerdown = (event) => pressTile(index, event);
-  tile.onpointerenter = (event) => dragToTile(index, event);
+  tile.onpointerdown = (event) => inThisView(() => pressTile(index, event));
+  tile.onpointerenter = (event) => inThisView(() => dragToTile(index, event));
   tile.ondblclick = queued(() => locate(gallery.objects[index]));
   return tile;
 }
@@ -234,7 +235,10 @@ function reloadFromStart() {
   return loadGallery();
 }
 
-addEventListener("pointerup", () => (gallery.drag = null));
+addEventListener(
+  "pointerup",
+  queued(() => (gallery.drag = null)),
+);
 addEventListener("resize", () => {
   clearTimeout(gallery.resizeTimer);
   gallery.resizeTimer = setTimeout(

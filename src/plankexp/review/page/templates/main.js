@@ -1,6 +1,7 @@
 // The screens, the keys, and following what happens on the server.
 
 const SCREENS = { gallery: galleryScreen, photo: photoScreen, check: checkScreen, publish: publishScreen };
+const QUICKLY_GROUPED = 3000; // objects; with more, the user would wait long on an empty page
 const BUSY_POLL_MS = 400;
 const IDLE_POLL_MS = 1500;
 
@@ -67,6 +68,9 @@ function announce(name) {
   const { failure, result } = tasks[name];
   if (failure && name !== "prepare") showMessage(failure, true);
   else if (result?.message) showMessage(result.message);
+  const missesGroups =
+    name === "prepare" && !failure && summary.has_no_taxa_yet && !isGalleryOpen(LOOK_ALIKES);
+  if (missesGroups) showMessage("The groups are ready. Click Look-alikes to name your taxa.");
 }
 
 async function keepPolling() {
@@ -130,7 +134,8 @@ byId("message").onclick = () => (byId("message").hidden = true);
 inTurn(async () => {
   await poll({ isFirst: true });
   keepPolling();
-  await openGallery(summary.has_no_taxa_yet ? LOOK_ALIKES : LEAST_SURE);
+  const startsWithGroups = summary.has_no_taxa_yet && summary.objects <= QUICKLY_GROUPED;
+  await openGallery(startsWithGroups ? LOOK_ALIKES : LEAST_SURE);
   // The model is loaded only now, because that would hold up the first pictures.
   fetchThumbnails().then(queued(() => ask("prepare")));
 });
