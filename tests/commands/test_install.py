@@ -22,6 +22,8 @@ from hatchling.builders.wheel import WheelBuilder
 from plankexp.cli import app
 from plankexp.data.augment import AugmentedCrops
 from plankexp.data.images import read_image, write_image
+from plankexp.review.decisions import Label, Labelled, Naming
+from plankexp.review.page.server import ReviewServer
 from plankexp.runs.training_data import TrainingData
 from plankexp.train import compose
 
@@ -83,12 +85,25 @@ def test_the_docs_commands_and_links_are_valid(page):
         assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
 
 
-def test_the_walk_through_runs_as_written(demo, tmp_path, monkeypatch):
+def review_and_learn(folder):
+    """What the page does for a person who names one object, presses Learn and stops the command."""
+    server = ReviewServer(Path(folder))
+    server.socket.close()
+    server.bench.session.decide(
+        lambda reviewed: Naming((Labelled(next(reviewed.items()).outline, Label("Daphnia")),))
+    )
+    server.bench.start_learning()
+    server.finish()
+
+
+def test_the_walk_through_runs_as_written(demo, stored, tmp_path, monkeypatch):
     """Only the networks are changed, to tiny ones."""
+    shutil.copy(stored / "3/run/model.safetensors", tmp_path / "general")
     for number, path in enumerate(sorted(demo.glob("individuals/*/000.png"))[:2]):
         write_image(tmp_path / f"my-crops/Daphnia/{number}.png", read_image(path))
     for name, source in (("scan1", "test"), ("scan2", "val")):
         write_image(tmp_path / f"my-scans/{name}.png", read_image(demo / f"images/{source}.png"))
+    shutil.copytree(tmp_path / "my-scans", tmp_path / "more-scans")
     shutil.copytree(demo / "backgrounds", tmp_path / "my-lake/backgrounds")
     page = REPOSITORY / "docs/your-images.md"
     sample_table = re.search(r"    image,.*?\n\n", page.read_text("utf-8"), re.DOTALL)[0]
@@ -100,6 +115,8 @@ def test_the_walk_through_runs_as_written(demo, tmp_path, monkeypatch):
     for line in commands(page):
         if line[0] == "prepare":
             app(line, standalone_mode=False)
+        elif line[0] == "review":
+            review_and_learn(line[1])
         else:
             tiny = ["preset=smoke", "wandb.mode=disabled"] if line[0] == "train" else []
             done = forked(*line, *tiny, cwd=tmp_path)
@@ -107,6 +124,8 @@ def test_the_walk_through_runs_as_written(demo, tmp_path, monkeypatch):
     assert "mAP" in done.stdout and "<img" in (tmp_path / "errors.html").read_text("utf-8")
     written = {path.name for path in tmp_path.glob("found/*")}
     assert {"concentrations.csv", "ecotaxa.zip", "report.html"} < written
+    assert "Daphnia" in (tmp_path / "more-found/counts.csv").read_text("utf-8")
+    assert '"validated": true' in (tmp_path / "found/instances.json").read_text("utf-8")
 
 
 def test_a_benchmark_compares_ours_with_the_peers_best_time():
