@@ -4,6 +4,8 @@ Each folder of `--data` has `images/`, `test.json`, and `train.json` or `crops/`
 
     NAME crops      up to 30 crops a taxon, the training photos without labels, and nothing else
     NAME light      that model's counts of some test photos in other light, and of empty frames
+    NAME scale      that model's warnings about some test photos at other magnifications
+    NAME snow       how much of the marine snow that model counts, where the scenes are synthetic
     NAME labels     train.json and any val.json, and no crops
     NAME threshold  the peer: a threshold-and-label script, tuned on val.json, or else on train.json
 
@@ -17,8 +19,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.field_light import counts_in_other_light
+from benchmarks.field_light import counts_in_other_light, warnings_at_other_scales
 from benchmarks.field_sets import copy_photos, write_crops
+from benchmarks.field_snow import snow_counts
 from benchmarks.thresholding import tuned_scores
 from benchmarks.timing import Case, Setup, seconds
 from plankexp._utils.files import write_json
@@ -29,6 +32,8 @@ from plankexp.data.images import list_images
 from plankexp.errors import InputError
 
 SETS = ("algae", "cultures", "darkfield", "worms", "diatoms")
+SNOW_ON_BLACK = ("darkfield",)
+MODEL = "runs/my-lake/model.safetensors"
 KEPT = ("f1", "precision", "recall", "total_count_error", "taxon_accuracy", "mAP", "AP50", "threshold")
 COUNTS = ("predicted_count", "true_count", "unwanted_count", "unwanted_counted")
 
@@ -37,7 +42,14 @@ def run(setup: Setup) -> Iterator[Case]:
     if not setup.data:
         raise InputError(f"field needs --data, a folder with any of the sets {', '.join(SETS)}")
     for labelled in (setup.data.resolve() / name for name in SETS if (setup.data / name).is_dir()):
-        kinds = {"crops": from_crops, "light": _in_other_light, "threshold": _by_threshold}
+        kinds = {
+            "crops": from_crops,
+            "light": _in_other_light,
+            "scale": _at_other_scales,
+            "threshold": _by_threshold,
+        }
+        if labelled.name in SNOW_ON_BLACK:
+            kinds["snow"] = _snow
         if (labelled / "train.json").exists():
             kinds["labels"] = _from_labels
         for kind, measure in kinds.items():
@@ -57,13 +69,26 @@ def from_crops(labelled: Path, folder: Path, setup: Setup) -> Case:
     return _train_and_score(labelled, folder, setup)
 
 
-def _in_other_light(labelled: Path, folder: Path, setup: Setup) -> Case:
+def _trained_from_crops(labelled: Path, folder: Path, setup: Setup) -> Path:
+    """The folder of the case `crops`, which is run first if need be."""
     trained = folder.with_name("crops")
     if not (trained / "found").exists():
         from_crops(labelled, trained, setup)
-    return counts_in_other_light(
-        trained / "runs/my-lake/model.safetensors", list_images(trained / "test-photos")
-    )
+    return trained
+
+
+def _in_other_light(labelled: Path, folder: Path, setup: Setup) -> Case:
+    trained = _trained_from_crops(labelled, folder, setup)
+    return counts_in_other_light(trained / MODEL, list_images(trained / "test-photos"))
+
+
+def _at_other_scales(labelled: Path, folder: Path, setup: Setup) -> Case:
+    trained = _trained_from_crops(labelled, folder, setup)
+    return warnings_at_other_scales(trained / MODEL, list_images(trained / "test-photos"))
+
+
+def _snow(labelled: Path, folder: Path, setup: Setup) -> Case:
+    return snow_counts(labelled, _trained_from_crops(labelled, folder, setup) / "found/instances.json")
 
 
 def _from_labels(labelled: Path, folder: Path, setup: Setup) -> Case:
@@ -77,7 +102,7 @@ def _train_and_score(labelled: Path, folder: Path, setup: Setup) -> Case:
     settings = ["preset=smoke"] if setup.quick else []
     _step(folder, "train", "data.root=my-lake", "out=runs/my-lake", *settings, *setup.settings)
     copy_photos(labelled, "test", folder / "test-photos")
-    _step(folder, "predict", "runs/my-lake/model.safetensors", "test-photos", "--out", "found")
+    _step(folder, "predict", MODEL, "test-photos", "--out", "found")
     (folder / "errors.html").unlink(missing_ok=True)
     given = [str(labelled / "test.json"), "found/instances.json", "--json", "--report", "errors.html"]
     scores = json.loads(_plankexp(folder, "evaluate", *given))

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isclose
 from pathlib import Path
 
@@ -21,8 +21,8 @@ from plankexp.ecology.samples import SampleRow, SampleTable, read_sample_table
 from plankexp.ecology.writer import INSTANCES
 from plankexp.errors import InputError, check_positive, check_share, is_out_of_memory
 from plankexp.inference.cache import CachedPredictor
+from plankexp.inference.magnification import SizeVotes, size_votes, size_warnings
 from plankexp.inference.predictor import Predictor
-from plankexp.instances import Instances
 from plankexp.ready import GENERAL, GENERAL_FILE, model_file
 from plankexp.review.decision_file import DECISIONS, DecisionFile
 from plankexp.review.job import Job, Location, Photo
@@ -120,8 +120,8 @@ def predict(
     return PredictionSummary(dict(published.counts), failures + later_failures, published.warnings)
 
 
-def image_warnings(predictor: Predictor, scan: Scan, found: Instances, um_per_px: float | None) -> list[str]:
-    """Say in full sentences why an image's count may be wrong. `found` holds every outlined object."""
+def image_warnings(predictor: Predictor, scan: Scan, um_per_px: float | None) -> list[str]:
+    """Say in full sentences why an image's count may be wrong."""
     card = predictor.card
     warnings = []
     if card.um_per_px and not um_per_px:
@@ -135,9 +135,7 @@ def image_warnings(predictor: Predictor, scan: Scan, found: Instances, um_per_px
             "that you gave was used."
         )
     if card.familiar:
-        zoom = predictor.tiling(um_per_px).tile / card.tiling.tile
         warnings += card.familiar.look_warnings(scan)
-        warnings += card.familiar.size_warnings(found, card.classes, card.threshold, zoom)
     return warnings
 
 
@@ -154,24 +152,27 @@ class _Segmenting:
 
     def photos(self, listing: ImageListing) -> tuple[tuple[Photo, ...], dict[str, str]]:
         """Also return a message for each image that could not be counted, by its name."""
-        photos = []
+        segmented = []
         unread = {}
         for name, path in track(list(listing.images.items()), "Segmenting"):
             try:
-                photos.append(self._photo(name, path))
+                segmented.append(self._photo(name, path))
             except Exception as error:
                 if not isinstance(error, InputError) and not is_out_of_memory(error):
                     raise
                 unread[name] = readable(_failure_message(path, error))
                 self.samples.leave_out(self.samples.of_image.get(name), f"{name} was not read")
+        about_size = size_warnings([votes for _, votes in segmented])
+        photos = [replace(one, warnings=one.warnings + more) for (one, _), more in zip(segmented, about_size)]
         return tuple(photos), unread
 
-    def _photo(self, name: str, path: Path) -> Photo:
+    def _photo(self, name: str, path: Path) -> tuple[Photo, SizeVotes]:
         with open_scan(path, self.camera) as scan:
             conditions = _conditions(scan, self.samples.of_image.get(name), self.um_per_px)
             found = self.cached(path, scan, conditions.um_per_px).without_pieces(self.threshold)
-            warnings = image_warnings(self.cached.predictor, scan, found, conditions.um_per_px)
-        return Photo.of(name, path, self.out, found, conditions, tuple(warnings))
+            warnings = image_warnings(self.cached.predictor, scan, conditions.um_per_px)
+            votes = size_votes(self.cached.predictor, scan, found, conditions.um_per_px)
+        return Photo.of(name, path, self.out, found, conditions, tuple(warnings)), votes
 
 
 def _failure_message(path: Path, error: Exception) -> str:

@@ -1,6 +1,5 @@
 """The namer's views, ranges and fit, and what prediction does with them."""
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -249,12 +248,3 @@ def familiar():
 def test_an_image_of_another_look_is_named(familiar, scan, words):
     warnings = familiar.look_warnings(scan)
     assert len(warnings) == len(words) and all(word in line for word, line in zip(words, warnings))
-
-
-@pytest.mark.parametrize(
-    ("side", "zoom", "is_named"), [(21, 1, False), (41, 1, True), (9, 1, True), (41, 2, False)]
-)
-def test_an_image_of_another_scale_is_named_unless_that_is_known(familiar, side, zoom, is_named):
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) > 0
-    found = Instances.of((900, 900), [Instance(60 * number, 0, disc, 0.9) for number in range(6)])
-    assert bool(familiar.size_warnings(found, ["a"], 0.5, zoom)) == is_named

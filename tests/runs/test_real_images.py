@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from benchmarks.field_sets import write_crops
+from benchmarks.field_snow import snow_in
 from benchmarks.thresholding import tuned_scores
 
 from plankexp.data.annotations import rle
@@ -245,6 +246,15 @@ def test_a_run_scored_only_on_pcis_claims_no_count_error(lake, tmp_path, capsys)
     assert "count_error" not in (run / "history.jsonl").read_text()
     for text in (capsys.readouterr().err, (run / "report.html").read_text()):
         assert "count error on real images is not known" in text and "plankexp evaluate" in text
+
+
+def test_the_field_benchmark_takes_what_has_no_box_for_snow():
+    scene = np.zeros((*SIZE, 3), np.uint8)
+    scene[10:31, 10:30] = 200  # an animal, whose last row lies outside its box
+    scene[60:70, 100:110] = 90  # a flake in two parts
+    scene[60:70, 115:120] = 90
+    truth = CocoImage("", SIZE, [Annotation(box_mask(10, 10, 30, 30, SIZE), 0, kind=BOX)])
+    assert [flake.box for flake in snow_in(scene, truth)] == [(100, 60, 120, 70)]
 
 
 def test_the_field_benchmark_cuts_crops_and_tunes_its_baseline_to_drop_the_speck(tmp_path):

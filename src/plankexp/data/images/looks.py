@@ -6,9 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from plankexp._utils.typing import Array
 from plankexp.data.images.scans import Scan
 from plankexp.geometry import thickness
-from plankexp.instances import Instances
+from plankexp.instances import Instance
 from plankexp.settings import Section
 
 SAMPLES_A_SIDE = 4  # an image is judged by a grid of windows, as it may be huge
@@ -18,11 +19,6 @@ DARK = 15  # grey levels added before a ratio, since noise rules near black
 LIGHT_WITHIN = 1.6  # a factor
 TINT_WITHIN = 1.15  # a factor
 NOISE_WITHIN = 2.0  # grey levels
-SIZE_WITHIN = 1.1  # a factor; small, as the range is wide and it is the median object that must leave it
-FEWEST_SIZED = 5  # objects that are needed to judge the magnification by their thickness
-MOST_SIZED = 300
-FEWEST_OUTLINED = 12  # objects that are needed to judge it by the share that is counted
-LEAST_COUNTED_SHARE = 0.03
 
 
 class WaterLook(NamedTuple):
@@ -71,32 +67,14 @@ class TrainingLooks(Section):
         }
         return [f"The image is {how} the training images." for how, holds in differences.items() if holds]
 
-    def size_warnings(
-        self, found: Instances, classes: Sequence[str], threshold: float, zoom: float
-    ) -> list[str]:
-        """Signs of another magnification. `found` has every outlined object, counted or not."""
-        ratio = self._size_ratio(found, classes, zoom)
-        if not 1 / SIZE_WITHIN <= ratio <= SIZE_WITHIN:
-            how = "larger" if ratio > 1 else "smaller"
-            return [f"Most objects are {how} than the training animals. Check the magnification."]
-        if len(found) >= FEWEST_OUTLINED and len(found.above(threshold)) < LEAST_COUNTED_SHARE * len(found):
-            return [
-                f"Hardly any of its {len(found)} objects is like a training animal. Check the magnification."
-            ]
-        return []
-
-    def _size_ratio(self, found: Instances, classes: Sequence[str], zoom: float) -> float:
-        """How many times thicker than its class's range the median object is, or 1 with too few objects.
+    def thickness_ratios(self, objects: Sequence[Instance], classes: Sequence[str], zoom: float) -> Array:
+        """How many times thicker than its class's range each object is, or 1 within that range.
 
         Thickness tells the scale even of an animal that was outlined in pieces.
         """
-        alive = [item for item in found if item.debris < 0.5 and classes[item.label] in self.thicknesses]
-        step = 1 + len(alive) // MOST_SIZED
-        sample = alive[::step]
-        if len(sample) < FEWEST_SIZED:
-            return 1
-        seen = np.array([thickness(item.mask) / zoom for item in sample])
-        lows, highs = np.array([self.thicknesses[classes[item.label]] for item in sample]).T
-        ratios = seen / seen.clip(lows, highs)
-        weights = [item.score + 0.02 for item in sample]
-        return float(np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf"))
+        ratios = []
+        for item in objects:
+            if usual := self.thicknesses.get(classes[item.label]):
+                seen = thickness(item.mask) / zoom
+                ratios.append(seen / np.clip(seen, *usual))
+        return np.array(ratios)
