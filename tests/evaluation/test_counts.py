@@ -177,6 +177,15 @@ def test_the_threshold_goes_by_f1_and_with_hand_counts_by_the_count():
     assert operating_threshold([(counted, found)]) == pytest.approx(0.2, abs=0.02)
 
 
+@pytest.mark.parametrize(("photos", "is_raised"), [(1, False), (10, True)])
+def test_only_many_mistakes_move_the_threshold_far_from_the_expected_one(photos, is_raised):
+    truth = marked("box", *map(square, range(8)))
+    found = image(*(square(place, 0.95) for place in range(8)), square(9, 0.8))
+    assert operating_threshold([(truth, found)] * photos) > 0.8
+    threshold = operating_threshold([(truth, found)] * photos, expected=0.6)
+    assert threshold > 0.8 if is_raised else threshold == 0.6
+
+
 def test_the_threshold_keeps_untaught_taxa_out():
     pair = marked("box", square(0), square(1, label=1)), image(square(0, 0.9), square(1, 0.5))
     assert operating_threshold([pair]) < 0.5 < operating_threshold([pair], categories("a", "b"), ["a"])

@@ -13,6 +13,9 @@ from plankexp.evaluation.pairing import Pair, counted_objects, outside_crowds, p
 THRESHOLDS = np.arange(5, 96) / 100
 SMOOTHING = 5  # steps of `THRESHOLDS` to each side
 TIE = 1e-9  # errors this close are equal
+# The mistakes that a threshold must save to lie 1 away from the expected one. They grow with the square of
+# the distance: 0.7 for 0.1, and 6 for 0.3.
+PULL = 67
 
 Scores = dict[str, float | None]
 
@@ -61,29 +64,36 @@ def score_counts(
 
 
 def operating_threshold(
-    pairs: Sequence[Pair], true_categories: Categories = (), classes: Sequence[str] = ()
+    pairs: Sequence[Pair],
+    true_categories: Categories = (),
+    classes: Sequence[str] = (),
+    expected: float | None = None,
 ) -> float:
     """Return the threshold with the best F1 or, with no objects to pair, the least total count error.
 
     Either is averaged over ±0.05, because few images give a jagged curve. Of equals, the middle one wins.
+    Calibrated scores come with an `expected` threshold. A few odd objects cannot move the result far from it.
     """
     mapping = LabelMapping.of(true_categories, classes)
     tallies = [_tally(truth, found, mapping, THRESHOLDS[0]) for truth, found in pairs]
     window = 2 * SMOOTHING + 1
-    errors = np.convolve(_errors_by_threshold(tallies), np.ones(window) / window, mode="valid")
+    errors = np.convolve(_mistakes_by_threshold(tallies), np.ones(window) / window, mode="valid")
     candidates = THRESHOLDS[SMOOTHING:-SMOOTHING]
+    if expected is not None:
+        errors += PULL * np.square(candidates - expected)
     best = candidates[errors <= errors.min() + TIE]
     return float(best[len(best) // 2])
 
 
-def _errors_by_threshold(tallies: Sequence[ImageTally]) -> NDArray[Any]:
+def _mistakes_by_threshold(tallies: Sequence[ImageTally]) -> NDArray[Any]:
+    """In objects. For F1, it is about the number of the false and the missed ones together."""
     marked = [one for one in tallies if one.marked]
     right = _count_by_threshold([score for one in marked for score in one.right])
     if right.any():
         counted = _count_by_threshold([score for one in marked for score in one.counted])
         wanted = sum(one.wanted for one in marked)
         f1 = 2 * right / (counted + wanted)
-        return 1 - f1
+        return 2 * wanted * (1 - f1)
     miscounted = [np.abs(_count_by_threshold(one.counted) - one.wanted) for one in tallies]
     return np.sum(miscounted, axis=0)
 

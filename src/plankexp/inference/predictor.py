@@ -24,6 +24,7 @@ from plankexp.inference.folding import inference_copy
 from plankexp.inference.merging import best_first, merge_pieces
 from plankexp.inference.pieces import Piece, tile_pieces
 from plankexp.inference.pyramid import large_objects, surer_than_pieces, with_large
+from plankexp.inference.second_search import both_searches, closer_tiling
 from plankexp.instances import Instance, Instances
 from plankexp.models.segmenter import Detections, Segmenter
 from plankexp.models.store import ModelCard, load_model, load_namer
@@ -115,6 +116,9 @@ class Predictor:
             found = self._name(scan, found, zoom) if self.namer else found
         elif self.namer:
             found = self._name(scan, found, zoom)
+            if self.card.searches_twice:
+                closer = self.outline(scan, closer_tiling(tiling), progress)
+                found = both_searches(found, self._name(scan, closer, zoom))
             for large in levels:
                 found = with_large(found, self._name(scan, large, zoom))
         return found.above(self.card.threshold if min_score is None else min_score)

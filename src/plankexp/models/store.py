@@ -58,6 +58,7 @@ class ModelCard(Section):
     lineages: dict[str, dict[str, str]] = Field(default_factory=dict)  # by class
     tiling: Tiling
     threshold: Share = 0.5  # the operating threshold on scores
+    searches_twice: bool = False  # see inference/second_search.py
     camera: Camera | None = None
     um_per_px: PositiveFloat | None = None  # of the training images
     made_data: bool = False

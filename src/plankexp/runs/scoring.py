@@ -35,6 +35,7 @@ COUNT_SCORES = (
     "count_error",
     "taxon_accuracy",
 )
+SECOND_SEARCH_SAVES = 0.2  # the share of the errors that is worth its time
 UNMEASURED = (
     "The count error on real images is not known. To measure it, count or mark the animals of a few photos, "
     "and run plankexp evaluate with them, or add them to the dataset as val.csv or val.json."
@@ -76,8 +77,9 @@ class SetScorer:
     def mapping(self) -> LabelMapping:
         return LabelMapping.of(self.categories, self.classes)
 
-    def best_threshold(self, pairs: Sequence[Pair]) -> float:
-        return operating_threshold(pairs, self.categories, self.classes)
+    def best_threshold(self, pairs: Sequence[Pair], expected: float) -> float:
+        """Only a namer's scores are calibrated, so only they have a threshold that can be `expected`."""
+        return operating_threshold(pairs, self.categories, self.classes, expected if self.has_namer else None)
 
     def scores(self, pairs: Sequence[Pair], threshold: float) -> dict[str, Any]:
         scores = score(pairs, threshold, self.categories, self.classes)
@@ -111,11 +113,13 @@ def _encoded(name: str, found: Instances) -> CocoImage:
 def choose_threshold(
     predictor: Predictor, training_data: TrainingData, validation: Sequence[Photo], out: Path
 ) -> ScoredValidation:
-    """Set the predictor's operating threshold, and write the validation scores at it to `out`."""
+    """Set the predictor's threshold and number of searches, and write the validation scores to `out`."""
     data = training_data.dataset
     if data.validation:
         scorer = SetScorer(data.categories[VALIDATION_SPLIT], predictor.card.classes, bool(predictor.namer))
         validated = _validate(predictor, validation, scorer)
+        if predictor.namer:
+            validated = _choose_searches(predictor, validation, scorer, validated)
         console.print(f"validation: {describe(validated.scores)}")
     else:
         validated = _validate_on_pcis(predictor, validation)
@@ -128,11 +132,35 @@ def choose_threshold(
 
 def _validate(predictor: Predictor, photos: Sequence[Photo], scorer: SetScorer) -> ScoredValidation:
     _, pairs = _predict(predictor, photos, "Validating")
-    threshold = scorer.best_threshold(pairs)
+    threshold = scorer.best_threshold(pairs, predictor.card.threshold)
     scores = scorer.scores(pairs, threshold) | {"threshold": threshold}
     return ScoredValidation(
         scores, scorer.worst(photos, pairs, threshold), Predictions(photos, pairs, scorer, threshold)
     )
+
+
+def _choose_searches(
+    predictor: Predictor, photos: Sequence[Photo], scorer: SetScorer, once: ScoredValidation
+) -> ScoredValidation:
+    """Give the predictor a second search if that helps enough. Returns the scores of the choice."""
+    if not _error(once):
+        return once
+    card = predictor.card
+    predictor.card = card.model_copy(update={"searches_twice": True})
+    twice = _validate(predictor, photos, scorer)
+    if _error(twice) > (1 - SECOND_SEARCH_SAVES) * _error(once):
+        predictor.card = card
+        return once
+    console.print("The model will search each photo twice: that is slower, but it validated better")
+    return twice
+
+
+def _error(validated: ScoredValidation) -> float:
+    """A table of counts gives no F1, and photos without animals may give no score at all."""
+    scores = validated.scores
+    if scores["f1"] is not None:
+        return 1 - scores["f1"]
+    return scores["total_count_error"] or 0
 
 
 def _validate_on_pcis(predictor: Predictor, pcis: Sequence[Photo]) -> ScoredValidation:
