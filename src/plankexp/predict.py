@@ -98,6 +98,7 @@ def predict(
             min_score=min_score,
             model_threshold=card.threshold,
             model_um_per_px=card.um_per_px,
+            model_takes_any_scale=card.any_scale,
             made_data=card.made_data,
             failures=[_shareable(failure, given) for failure in failures],
             summary=_shareable(summary, given),

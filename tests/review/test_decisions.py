@@ -102,6 +102,22 @@ def test_two_programs_share_the_file(job):
     assert DecisionFile(job.folder).standing() == {2: NewTaxon("two\nlines")}
 
 
+@pytest.mark.parametrize("names", [["other"], ["a much longer name", "and one more"], []])
+def test_a_backup_that_is_put_back_while_the_file_is_open_holds_whole(job, tmp_path, names):
+    backup = DecisionFile(tmp_path)
+    backup.path.touch()
+    for name in names:
+        backup.add(NewTaxon(name))
+    file = DecisionFile(job.folder)
+    file.add(NewTaxon("first"))
+    version = file.version
+    backup.path.replace(file.path)
+    file.refresh()
+    assert file.version != version
+    file.add(NewTaxon("last"))
+    assert file.all == DecisionFile(job.folder).all == [NewTaxon(name) for name in (*names, "last")]
+
+
 def test_a_kill_at_any_byte_loses_no_finished_decision(job):
     file = DecisionFile(job.folder)
     file.add(NewTaxon("first"))

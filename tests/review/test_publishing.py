@@ -29,7 +29,9 @@ from plankexp.review.decisions import (
     Reshaping,
     SearchedWindow,
     SizeLimits,
+    Undo,
 )
+from plankexp.review.estimates import estimate_error
 from plankexp.review.publishing import OUTPUTS, is_current, publish
 from plankexp.review.questions import next_questions
 from plankexp.review.sampling import draw_sample
@@ -287,3 +289,31 @@ def test_results_that_are_moved_alone_find_photos_in_the_home_folder(tmp_path, m
     Path("far/away").mkdir(parents=True)
     shutil.move(OUT, "far/away")
     assert publish(Reviewed.load("far/away" / OUT)).counts["b.png"] == {"Daphnia": 4}
+
+
+def test_an_object_whose_name_was_undone_after_the_draw_is_asked_about_first():
+    run_predict()
+    outline = Reviewed.load(OUT).job.photos[0].found[0].outline
+    file = DecisionFile(OUT)
+    file.add(Naming((Labelled(outline, DEBRIS_LABEL),)))
+    draw_sample(Reviewed.load(OUT))
+    file.add(Undo(1))
+    [question] = next_questions(Reviewed.load(OUT), 1)
+    assert question.item.outline == outline
+    assert estimate_error(Reviewed.load(OUT)) is None
+
+
+@pytest.mark.parametrize("any_scale", [False, True])
+def test_only_a_model_with_a_magnification_asks_for_that_one(any_scale, monkeypatch):
+    card = Predictor.load("model").card.model_copy(update={"any_scale": any_scale})
+    monkeypatch.setattr(Predictor, "load", lambda path: Predictor(DarkBlobs(), card))
+    run_predict()
+    assert ("were not rescaled" in (OUT / "report.html").read_text("utf-8")) != any_scale
+
+
+def test_the_report_says_that_a_part_of_a_photo_is_left_out():
+    run_predict(samples=None)
+    digest = Reviewed.load(OUT).job.photos[0].digest
+    DecisionFile(OUT).add(Area("count", digest, LEFT_HALF, scales_volume=True))
+    publish(Reviewed.load(OUT))
+    assert "Only a part of 1 photo is counted" in (OUT / "report.html").read_text("utf-8")

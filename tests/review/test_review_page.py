@@ -123,6 +123,7 @@ def test_sorting_by_keys_and_mouse_reaches_the_tables_and_a_second_tab(tmp_path,
     page.check("#ecotaxa")
     page.click("#publish")
     expect(page.locator("#unpublished")).to_be_hidden()
+    expect(page.locator(".row-key").first).to_be_disabled()  # nothing is selected
     with page.expect_download() as download:
         page.click("#files >> text=counts.csv")
     counts = {row["taxon"]: int(row["count"]) for row in rows_of(download.value.path())}

@@ -18,11 +18,14 @@ from review_server import serving
 from plankexp.data.images import read_image
 from plankexp.errors import InputError
 from plankexp.instances import Instance
+from plankexp.review.crops import write_crops
 from plankexp.review.decision_file import DecisionFile
+from plankexp.review.decisions import Label, Labelled, Naming
 from plankexp.review.page import pixels
 from plankexp.review.page.api import CALLS
 from plankexp.review.page.server import ReviewServer
 from plankexp.review.reshaping import joined, split
+from plankexp.review.state import Reviewed
 
 OBJECTS = [block(10, 10), block(100, 10)]
 DEBRIS = {"name": "debris", "is_taxon": False}
@@ -126,6 +129,26 @@ def test_a_decision_that_the_disk_refuses_is_not_shown_as_done(job, client, monk
         assert "not saved" in client.post("/api/decide", json=rejection(job)).text
     assert counted(client) == 4
     assert client.post("/api/decide", json=rejection(job)).json()["summary"]["counted"] == 3
+
+
+def test_a_tab_that_lags_behind_does_not_overrule_a_decision(job, client):
+    client.post("/api/decide", json=rejection(job))
+    daphnia = {"id": job.photos[0].found[0].outline.id, "label": {"name": "Daphnia", "is_taxon": True}}
+    answer = client.post("/api/decide", json={"kind": "name", "objects": [daphnia | {"was_open": True}]})
+    assert "Another tab" in answer.text and counted(client) == 3
+    client.post("/api/decide", json={"kind": "name", "objects": [daphnia | {"was_open": False}]})
+    assert counted(client) == 4
+
+
+def test_publishing_takes_a_renamed_crop_out_of_its_old_folder(job):
+    outline = job.photos[0].found[1].outline
+    file = DecisionFile(job.folder)
+    file.add(Naming((Labelled(outline, Label("Daphnia")),)))
+    crops = write_crops(Reviewed.load(job.folder)).folder
+    file.add(Naming((Labelled(outline, Label("Cyclops")),)))
+    with serving(job.folder) as server:
+        server.finish()
+    assert [path.parent.name for path in crops.glob("*/*.png")] == ["Cyclops"]
 
 
 def test_it_follows_a_later_prediction(job, client, tmp_path):

@@ -9,12 +9,12 @@ MAX_WARNINGS = 10  # different warnings in a summary
 MAX_NAMED = 5  # images or taxa in one line
 
 
-def result_notes(results: ResultWriter, model_threshold: float, model_um_per_px: float | None) -> list[str]:
+def result_notes(results: ResultWriter, model_threshold: float, can_rescale: bool) -> list[str]:
     notes = []
     pixel_sizes = {one.um_per_px for one in results.conditions.values()}
     if results.min_score < model_threshold:
         notes.append(f"Counts include doubtful objects: the model's own threshold is {model_threshold}.")
-    if any(pixel_sizes) and not model_um_per_px:
+    if any(pixel_sizes) and not can_rescale:
         notes.append(
             "The model has no calibration, so the images were not rescaled: "
             "they must be at the magnification that it was trained on."

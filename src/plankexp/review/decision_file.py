@@ -2,6 +2,7 @@
 
 import json
 import os
+from io import BytesIO
 from pathlib import Path
 from typing import Annotated
 
@@ -19,14 +20,29 @@ FORMAT_KEY = "plankexp_decisions"
 _STORED_DECISION: TypeAdapter[Decision] = TypeAdapter(Annotated[Decision, Field(discriminator="kind")])
 
 
+def change_stamp(path: Path) -> str:
+    """A text that changes whenever the file does. It is empty if there is no file."""
+    if not path.is_file():
+        return ""
+    status = path.stat()
+    return f"{status.st_ino}-{status.st_mtime_ns}-{status.st_size}"
+
+
 class DecisionFile:
     """The decisions in a folder of results. Several programs may add to it at once."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / DECISIONS
         self.all: list[Decision] = []  # decision number N is at N - 1
-        self._bytes_read = 0
+        self._content = bytearray()  # the whole lines that have been read
+        self._stamp = ""  # of the file, when it was last read or written
+        self._replacements = 0
         self.refresh()
+
+    @property
+    def version(self) -> str:
+        """It changes whenever `all` does."""
+        return f"{self._replacements}-{len(self.all)}"
 
     def standing(self) -> dict[int, Decision]:
         """The decisions that have not been undone, by their numbers, the oldest first."""
@@ -36,19 +52,20 @@ class DecisionFile:
 
     def refresh(self) -> None:
         """Read the lines that have been added since the last time."""
-        size = self.path.stat().st_size if self.path.exists() else 0
-        if size < self._bytes_read:  # the user has deleted the file, to start again
-            self.all = []
-            self._bytes_read = 0
-        if size == self._bytes_read:
+        stamp = change_stamp(self.path)
+        if stamp == self._stamp:
             return
-        with self.path.open("rb") as file:
-            file.seek(self._bytes_read)
-            for line in file:
-                if not line.endswith(b"\n"):  # a kill cut it short, so it was never shown as done
-                    break
-                self._read_line(line)
-                self._bytes_read += len(line)
+        content = self.path.read_bytes() if stamp else b""
+        if not content.startswith(self._content):  # the user has deleted the file, or put a backup there
+            self.all = []
+            self._content.clear()
+            self._replacements += 1
+        for line in BytesIO(content[len(self._content) :]):
+            if not line.endswith(b"\n"):  # a kill cut it short, so it was never shown as done
+                break
+            self._read_line(line)
+            self._content += line
+        self._stamp = stamp
 
     def add(self, decision: Decision) -> int:
         """Store the decision, and return its number. If this raises, the file holds what it held before."""
@@ -58,27 +75,28 @@ class DecisionFile:
             self.refresh()
             if isinstance(decision, Undo) and not 0 < decision.number <= len(self.all):
                 raise InputError("there is no such decision to undo")
-            if not self._bytes_read:
+            if not self._content:
                 line = json.dumps({FORMAT_KEY: FORMAT}).encode() + b"\n" + line
             self._append(line)
-            self._bytes_read += len(line)
+            self._content += line
+            self._stamp = change_stamp(self.path)
             self.all.append(decision)
         return len(self.all)
 
     def _append(self, line: bytes) -> None:
         with self.path.open("ab", buffering=0) as file:
-            file.truncate(self._bytes_read)
+            file.truncate(len(self._content))
             try:
                 while line:
                     line = line[file.write(line) :]
                 os.fsync(file.fileno())
             except OSError as error:
-                file.truncate(self._bytes_read)
+                file.truncate(len(self._content))
                 error.filename = str(self.path)
                 raise
 
     def _read_line(self, line: bytes) -> None:
-        if not self._bytes_read:
+        if not self._content:
             self._check_format(line)
         elif line.strip():
             try:

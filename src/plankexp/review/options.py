@@ -26,6 +26,7 @@ class JobOptions(BaseModel):
     min_score: float | None = None  # if the user gave one
     model_threshold: float = 0.0
     model_um_per_px: float | None = None
+    model_takes_any_scale: bool = False
     made_data: bool = False
 
     failures: list[str] = []  # a line for each picture that was not counted

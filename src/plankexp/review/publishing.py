@@ -107,7 +107,8 @@ def write_results(held: Claim, reviewed: Reviewed) -> Published:
             notes.append(f"The archive for EcoTaxa has no dates or places: {options.station_fault}")
         # A model that was learnt in the review has a threshold of its own.
         model_threshold = options.model_threshold if job.threshold == options.min_score else job.threshold
-        notes += result_notes(results, model_threshold, options.model_um_per_px)
+        can_rescale = options.model_takes_any_scale or bool(options.model_um_per_px)
+        notes += result_notes(results, model_threshold, can_rescale)
         report.write(
             scratch / REPORT,
             results,
@@ -174,6 +175,11 @@ def _review_notes(reviewed: Reviewed, sample: RandomSample | None) -> list[str]:
         notes.append(
             "The model's error is unmeasured, because photos were added after the random sample was drawn. "
             "Draw a new one in `plankexp review`."
+        )
+    if partly_counted := [one for one in reviewed.photos if one.bounds.areas]:
+        notes.append(
+            f"Only a part of {counted(len(partly_counted), 'photo')} is counted, "
+            "because of a counting region or an ignored area."
         )
     return notes + _size_notes(reviewed)
 

@@ -107,7 +107,7 @@ def _photo_answers(
 def _object_answer(unit: Unit, item: Item | None, is_in_job: bool) -> Answer:
     """`item` stands in the object's place now. `is_in_job` if the model still has this very outline."""
     was_known = unit.turn == 0
-    if item and (item.validated or was_known):
+    if item and item.validated:
         return Answer(unit, (item.label.name,) if item.is_counted else (), is_given=True)
     if not item and (is_in_job or was_known):  # a person has removed it, or joined it to another
         return Answer(unit, (), is_given=True)

@@ -21,6 +21,7 @@ from pydantic import TypeAdapter, ValidationError
 from plankexp._utils.files import atomic, read_small
 from plankexp.errors import InputError
 from plankexp.geometry import Box
+from plankexp.review.decision_file import change_stamp
 from plankexp.review.decisions import SearchedWindow
 from plankexp.review.outlines import Outline
 from plankexp.review.state import Item, Reviewed, ReviewedPhoto
@@ -74,15 +75,13 @@ def draw_sample(reviewed: Reviewed) -> None:
 
 def load_sample(folder: Path) -> RandomSample | None:
     path = folder / SAMPLE
-    if not path.is_file():
-        return None
-    status = path.stat()
-    return _read_sample(path, (status.st_ino, status.st_mtime_ns, status.st_size))
+    stamp = change_stamp(path)
+    return _read_sample(path, stamp) if stamp else None
 
 
 @lru_cache(maxsize=1)
-def _read_sample(path: Path, version: tuple[int, ...]) -> RandomSample:
-    """`version` makes the cache forget a file that has been replaced."""
+def _read_sample(path: Path, stamp: str) -> RandomSample:
+    """`stamp` makes the cache forget a file that has been replaced."""
     try:
         return _STORED_SAMPLE.validate_json(read_small(path))
     except ValidationError as error:

@@ -43,6 +43,14 @@ Stroke = Annotated[tuple[tuple[Coordinate, Coordinate], ...], Field(max_length=M
 class NamedObject(BaseModel):
     id: str
     label: Label
+    was_open: bool = False  # whether the page showed it as not yet reviewed
+
+    def labelled(self, reviewed: Reviewed, label: Label) -> Labelled:
+        """A tab that lags behind must not overrule a decision that it has not shown."""
+        item = item_with(reviewed, self.id)
+        if self.was_open and item.validated and item.label != label:
+            raise InputError("another tab has just given one of these objects another name; look again")
+        return Labelled(item.outline, label)
 
 
 class NameAction(BaseModel):
@@ -53,8 +61,7 @@ class NameAction(BaseModel):
 
     def decision(self, reviewed: Reviewed) -> Decision:
         labels = {label: checked_label(reviewed, label) for label in {one.label for one in self.objects}}
-        objects = (Labelled(item_with(reviewed, one.id).outline, labels[one.label]) for one in self.objects)
-        return Naming(tuple(objects))
+        return Naming(tuple(one.labelled(reviewed, labels[one.label]) for one in self.objects))
 
 
 class TaxonAction(BaseModel):

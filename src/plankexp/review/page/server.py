@@ -28,7 +28,7 @@ from plankexp.review.page.results import offered_files
 from plankexp.review.page.session import Session
 from plankexp.review.page.tasks import as_sentence
 from plankexp.review.page.workbench import Workbench
-from plankexp.review.publishing import REPORT, is_current, publish
+from plankexp.review.publishing import REPORT, is_current
 
 CLOSING_SECONDS = 2  # that open requests get when the server is stopped
 PAGE_POLICY = (
@@ -92,7 +92,7 @@ class ReviewServer:
         reviewed = self.bench.session.now().reviewed
         if not is_current(reviewed):
             console.print("Your decisions are saved. Bringing the tables and the report up to date.")
-            for failure in publish(reviewed).failures:
+            for failure in self.bench.publish().failures:
                 console.print(f"Warning: {failure}")
         console.print(f"The results follow your decisions: open {reviewed.job.folder / REPORT}")
 

@@ -6,7 +6,7 @@ from threading import RLock
 from typing import NamedTuple
 
 from plankexp.errors import InputError
-from plankexp.review.decision_file import DecisionFile
+from plankexp.review.decision_file import DecisionFile, change_stamp
 from plankexp.review.decisions import Decision
 from plankexp.review.job import JOB, Job
 from plankexp.review.state import Reviewed
@@ -23,7 +23,7 @@ class Session:
         self.folder = folder
         self.predictions = 0  # how often another program has written the job since the start
         self._lock = RLock()
-        self._job_stamp = self._stamp_on_disk()
+        self._job_stamp = change_stamp(folder / JOB)
         self._job = Job.load(folder)
         self._file = DecisionFile(folder)
         self._snapshot = self._new_snapshot()
@@ -31,7 +31,7 @@ class Session:
     def now(self) -> Snapshot:
         """The state that follows from the files as they are now."""
         with self._lock:
-            stamp = self._stamp_on_disk()
+            stamp = change_stamp(self.folder / JOB)
             if stamp != self._job_stamp:
                 self._job = Job.load(self.folder)
                 self._job_stamp = stamp
@@ -58,17 +58,10 @@ class Session:
             job = changed(self.now().reviewed.job)
             job.write()
             self._job = job
-            self._job_stamp = self._stamp_on_disk()
-
-    def _stamp_on_disk(self) -> str:
-        path = self.folder / JOB
-        if not path.is_file():
-            return ""
-        status = path.stat()
-        return f"{status.st_ino}-{status.st_mtime_ns}"
+            self._job_stamp = change_stamp(self.folder / JOB)
 
     def _version(self) -> str:
-        return f"{self._job_stamp}-{len(self._file.all)}"
+        return f"{self._job_stamp}-{self._file.version}"
 
     def _new_snapshot(self) -> Snapshot:
         standing = self._file.standing()

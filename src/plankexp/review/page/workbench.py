@@ -7,6 +7,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from plankexp._utils.progress import counted
+from plankexp.data.layout import REVIEWED_CROPS
 from plankexp.errors import InputError
 from plankexp.instances import Instance
 from plankexp.review.crops import write_crops
@@ -14,7 +15,7 @@ from plankexp.review.job import Job, Photo
 from plankexp.review.page.pixels import PhotoPixels
 from plankexp.review.page.session import Session
 from plankexp.review.page.tasks import Task
-from plankexp.review.publishing import publish
+from plankexp.review.publishing import Published, publish
 from plankexp.review.state import Reviewed
 
 if TYPE_CHECKING:
@@ -79,6 +80,14 @@ class Workbench:
     def start_publishing(self, ecotaxa: bool) -> None:
         self.tasks["publish"].start(lambda: self._publish(ecotaxa), "Writing the tables and the report…")
 
+    def publish(self) -> Published:
+        """The crops that Learn wrote follow too, or a later training would use names that were corrected."""
+        reviewed = self.session.now().reviewed
+        if (reviewed.job.folder / REVIEWED_CROPS).is_dir():
+            self.tasks["crops"].wait()
+            write_crops(reviewed)
+        return publish(reviewed)
+
     def _prepare(self) -> None:
         def show_progress(done: int, total: int) -> None:
             self.tasks["prepare"].progress = f"The model is looking at the objects: {done:,} of {total:,}"
@@ -113,7 +122,7 @@ class Workbench:
     def _publish(self, ecotaxa: bool) -> Outcome:
         if self.session.now().reviewed.job.options.get("ecotaxa", False) != ecotaxa:
             self.session.change_job(lambda job: replace(job, options=job.options | {"ecotaxa": ecotaxa}))
-        published = publish(self.session.now().reviewed)
+        published = self.publish()
         return {
             "message": "The tables and the report are written.",
             "notes": published.failures + published.notes,

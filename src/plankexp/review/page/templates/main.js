@@ -61,6 +61,7 @@ async function poll({ isFirst = false } = {}) {
   if (finished.includes("learn")) gallery.offset = 0;
   const isWaiting = activeScreen === publishScreen || (activeScreen === galleryScreen && gallery.isWaiting);
   if (!isFirst && (isChanged || (finished.length && isWaiting))) await activeScreen.load();
+  if (isChanged) showSelection();
 }
 
 // A model that cannot be loaded is mentioned only when it is needed.

@@ -40,7 +40,7 @@ async function loadResults() {
       textContent: "Press Learn to save a model that has learnt your decisions.",
     });
   if (crops) {
-    const textContent = `The folder ${crops} holds a crop of each object that was validated when it last learnt.`;
+    const textContent = `The folder ${crops} holds a crop of each validated object. Learn and the button above renew it.`;
     addElement(byId("learnt"), "p", { textContent });
   }
   for (const { purpose, command } of commands) {

@@ -98,7 +98,11 @@ async function nameObjects(objects, label = null) {
   if (!objects.length) return;
   await decide({
     kind: "name",
-    objects: objects.map((object) => ({ id: object.id, label: label ?? object.label })),
+    objects: objects.map((object) => ({
+      id: object.id,
+      label: label ?? object.label,
+      was_open: !object.validated,
+    })),
   });
 }
 
