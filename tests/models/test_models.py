@@ -49,7 +49,8 @@ def two_squares():
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_network_learns_two_squares(model):
-    more = ["model.proposals=50", "model.regions=16"] if model == "maskrcnn" else []
+    by_model = {"maskrcnn": ["model.proposals=50", "model.regions=16"], "plankformer": ["model.pilots=false"]}
+    more = by_model.get(model, [])
     network, _ = tiny(model, "backbone.width=64", "model.width=64", *more)
     images, masks, labels, valid = batch = two_squares()
     optimizer = torch.optim.AdamW(network.parameters(), 2e-3)
@@ -146,6 +147,7 @@ def test_a_loss_weight_scales_its_own_term(model, term):
         tiny(model, f"model.loss.{term}={weight}")[0].losses(*two_squares()) for weight in (1, 0)
     )
     assert plain.pop(term) > 0 and silent.pop(term) == 0
+    assert silent.pop(f"pilot_{term}", 0) == 0
     assert all(value > 0 for value in silent.values())
 
 

@@ -1,4 +1,3 @@
 regions: 32
 proposals: 100
 detections: 30
-optim: {lr: 3e-4}

@@ -1,2 +1,1 @@
 width: 128
-optim: {lr: 2e-3}

@@ -17,10 +17,15 @@ COEFFICIENTS = [
 ]
 ADAMW_STEP_SIZE = 0.2  # the usual root mean square of an AdamW step, at a learning rate of 1
 MIN_SIDE = 4  # a thinner matrix takes AdamW's steps
+MAX_ENTRIES = 2**22  # so does a larger one: Mask R-CNN's would take four times as long as the rest of a step
 
 
 def _is_matrix(parameter: Tensor) -> bool:
-    return parameter.ndim > 1 and min(parameter.flatten(1).shape) >= MIN_SIDE
+    return (
+        parameter.ndim > 1
+        and min(parameter.flatten(1).shape) >= MIN_SIDE
+        and parameter.numel() <= MAX_ENTRIES
+    )
 
 
 class Muon(torch.optim.AdamW):

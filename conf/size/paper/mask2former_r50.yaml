@@ -1,0 +1,2 @@
+defaults:
+  - paper/plankformer@_here_
