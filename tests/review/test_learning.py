@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from review_scenes import KINDS, decided, kind_of, painted_job, predicted_again, tiny_model
+from review_scenes import KINDS, decided, kind_of, painted_job, painted_photo, predicted_again, tiny_model
 
 from plankexp.errors import InputError
 from plankexp.inference.predictor import Predictor
+from plankexp.instances import Instance, Instances
 from plankexp.models.store import load_model, load_namer, save_model
 from plankexp.naming import correcting
 from plankexp.review import features
@@ -50,6 +51,16 @@ def test_a_few_decisions_name_the_rest_and_the_saved_model_agrees(unnamed):
     for photo in reviewed.job.photos:
         for found in photo.found:
             assert vars(again[found.outline.id]) == pytest.approx(vars(found.guess), abs=0.02)
+
+
+def test_learning_adds_no_search_for_large_objects_to_a_model_without_a_namer(unnamed, monkeypatch):
+    learnt(unnamed, [decided(unnamed, kind, label, 5) for kind, label in TRUTH.items()])
+    photo = painted_photo(0)[0]
+    large = Instances.of(photo.shape, [Instance(0, 0, np.ones((50, 50), bool))])
+    monkeypatch.setattr("plankexp.inference.predictor.large_objects", lambda *_: [large])
+    models = map(Predictor.load, (unnamed.model_source, unnamed.folder / "reviewed-1.safetensors"))
+    before, after = ({item.box for item in model(photo, min_score=0)} for model in models)
+    assert before == after
 
 
 def test_a_new_taxon_is_learnt_and_the_namers_taxa_are_not_forgotten(tmp_path):

@@ -23,7 +23,7 @@ from plankexp.inference.any_scale import outline_at_best_scale
 from plankexp.inference.folding import inference_copy
 from plankexp.inference.merging import best_first, merge_pieces
 from plankexp.inference.pieces import Piece, tile_pieces
-from plankexp.inference.pyramid import large_objects, surer_than_pieces, with_large
+from plankexp.inference.pyramid import confirmed_by_pieces, large_objects, with_large, without_clumps
 from plankexp.inference.second_search import both_searches, closer_tiling
 from plankexp.instances import Instance, Instances
 from plankexp.models.segmenter import Detections, Segmenter
@@ -101,27 +101,38 @@ class Predictor:
         """
         scan = _as_scan(image)
         self.check_length(animal_length)
-        tiling = self.tiling(um_per_px)
-        zoom = tiling.tile / self.card.tiling.tile
         if self.card.any_scale:
-            outline = partial(self.outline, progress=progress)
-            found, tiling = outline_at_best_scale(scan, tiling, outline, animal_length)
-        else:
-            found = self.outline(scan, tiling, progress)
-        unscaled = Tiling(tile=tiling.size, overlap=tiling.size // 2, size=tiling.size)
-        levels = large_objects(scan, tiling, partial(self.outline, tiling=unscaled))
-        if self.card.any_scale:  # its own scores say what is whole, so any names come afterwards
-            for large in levels:
-                found = with_large(found, surer_than_pieces(large, found))
-            found = self._name(scan, found, zoom) if self.namer else found
+            found = self._find_at_any_scale(scan, animal_length, progress)
         elif self.namer:
-            found = self._name(scan, found, zoom)
-            if self.card.searches_twice:
-                closer = self.outline(scan, closer_tiling(tiling), progress)
-                found = both_searches(found, self._name(scan, closer, zoom))
-            for large in levels:
-                found = with_large(found, self._name(scan, large, zoom))
+            found = self._find_and_name(scan, self.tiling(um_per_px), progress)
+        else:
+            found = self.outline(scan, self.tiling(um_per_px), progress)
         return found.above(self.card.threshold if min_score is None else min_score)
+
+    def _find_at_any_scale(self, scan: Scan, animal_length: float | None, progress: bool) -> Instances:
+        """The segmenter's own scores say what is whole, so any names come afterwards."""
+        outline = partial(self.outline, progress=progress)
+        found, tiling = outline_at_best_scale(scan, self.card.tiling, outline, animal_length)
+        for large in self._large_objects(scan, tiling):
+            found = with_large(found, confirmed_by_pieces(large, found))
+            found = without_clumps(found, large)
+        return self._name(scan, found, zoom=1) if self.namer else found
+
+    def _find_and_name(self, scan: Scan, tiling: Tiling, progress: bool) -> Instances:
+        zoom = tiling.tile / self.card.tiling.tile
+        found = self._name(scan, self.outline(scan, tiling, progress), zoom)
+        if self.card.searches_twice:
+            closer = self.outline(scan, closer_tiling(tiling), progress)
+            found = both_searches(found, self._name(scan, closer, zoom))
+        if isinstance(self.namer, CorrectedNamer) and not self.namer.namer:
+            return found  # a review gave it names, but it was not trained to tell large objects from pieces
+        for large in self._large_objects(scan, tiling):
+            found = with_large(found, self._name(scan, large, zoom))
+        return found
+
+    def _large_objects(self, scan: Scan, tiling: Tiling) -> Iterator[Instances]:
+        unscaled = Tiling(tile=tiling.size, overlap=tiling.size // 2, size=tiling.size)
+        return large_objects(scan, tiling, partial(self.outline, tiling=unscaled))
 
     def check_length(self, animal_length: float | None) -> None:
         check_positive("--animal-length", animal_length)

@@ -11,7 +11,7 @@ from plankexp.geometry import Box, grow, intersect
 from plankexp.instances import Instance
 from plankexp.tiling import Tiling
 
-BOX_VIEW = 192  # pixels a side, as the network sees a box with its surroundings
+BOX_VIEW = 256  # pixels a side, as the network sees a box with its surroundings
 BOX_FILL = 0.65  # of that side, that the box spans
 MAX_ENLARGEMENT = 2.5
 BOX_SLACK = 0.02  # of a box's longer side: how far an outline may reach out of it

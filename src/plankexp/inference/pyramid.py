@@ -1,5 +1,6 @@
 """Animals too large for a tile are outlined on reduced copies of the photo, and replace their pieces."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -19,6 +20,9 @@ WHOLE_ABOVE = 0.85  # of a large object's diagonal
 LIKELY = 0.5  # chance of being a wanted animal
 AS_LIKELY_WITHIN = 0.05
 COVERED_FROM = 0.5  # of a large object's area
+SEEN_FROM = 0.25  # the segmenter's score for a piece
+CONFIRMED_FROM = 0.4  # of a large object's area
+CLUMP_FROM = 0.8  # of its area
 SLACK = 0.015  # of a large object's length: how far its rough outline may be off
 MAX_SLACK = 16  # pixels
 
@@ -76,16 +80,35 @@ def with_large(found: Instances, large: Instances) -> Instances:
     return Instances.of(found.size, best_first(kept))
 
 
-def surer_than_pieces(large: Instances, found: Instances) -> Instances:
-    """Leave out the large objects whose contents look more whole than they do, as with a well of worms."""
+def confirmed_by_pieces(large: Instances, found: Instances) -> Instances:
+    """The large objects of which the finer level saw much, and nothing that looks more whole.
+
+    From afar, a well with all its animals, or a patch of shade, can pass for one object.
+    """
+    covered = [np.zeros_like(item.mask) for item in large]
+    seen = found.above(SEEN_FROM)
+    for large_index, index in shared_areas(large.objects, seen.objects):
+        covered[large_index] |= seen[index].within(large[large_index].box)
     kept = []
-    for item, indices in zip(large, _indices_inside(large, found)):
+    for item, cover, indices in zip(large, covered, _indices_inside(large, found)):
+        is_seen = np.count_nonzero(cover & item.mask) >= CONFIRMED_FROM * item.area
         pieces = [found[index] for index in indices if found[index].score >= LIKELY]
         areas = [piece.area for piece in pieces]
         usual_score = np.average([piece.score for piece in pieces], weights=areas) if pieces else 0
-        if item.score >= usual_score - AS_LIKELY_WITHIN:
+        if is_seen and item.score >= usual_score - AS_LIKELY_WITHIN:
             kept.append(item)
     return Instances.of(large.size, kept)
+
+
+def without_clumps(found: Instances, large: Instances) -> Instances:
+    """Leave out what the `large` objects among `found` cover together: tiles can join two that cross."""
+    kept_large = set(large.objects) & set(found.objects)
+    others = [item for item in found if item not in kept_large]
+    covered: Counter[int] = Counter()
+    for (index, _), shared in shared_areas(others, list(kept_large)).items():
+        covered[index] += shared
+    clumps = {others[index] for index, area in covered.items() if area >= CLUMP_FROM * others[index].area}
+    return Instances.of(found.size, (item for item in found if item not in clumps))
 
 
 def _indices_inside(large: Instances, found: Instances) -> list[list[int]]:
