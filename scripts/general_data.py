@@ -36,7 +36,7 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("crops", type=Path, nargs="+")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--drawn", type=int, default=320, help="kinds of drawn particles")
+    parser.add_argument("--drawn", type=int, default=380, help="kinds of drawn particles")
     parser.add_argument("--fields", type=int, default=320)
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)

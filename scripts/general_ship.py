@@ -9,7 +9,7 @@ from pathlib import Path
 from plankexp.models.store import load_model, save_model
 from plankexp.ready import GENERAL_FILE
 
-THRESHOLD = 0.5  # chosen on the validation photos of docs/general.md; the run's own comes from PCIs
+THRESHOLD = 0.5  # checked on real validation photos; the run's own comes from PCIs
 
 
 def main():

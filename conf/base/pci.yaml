@@ -3,7 +3,7 @@ pci:
   rank: family
   generated: none
   per_class: null
-  blur: false
+  blur: true
   blur_sigma: [0.0, 2.0]
   count: [6, 10]
   distractors: 4

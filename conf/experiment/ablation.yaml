@@ -6,7 +6,8 @@ defaults:
   - override /pretrain: mae
 
 study: ablation  # it takes the files of row/ that say `row_of: ablation`
-naming: false  # the study scores each segmenter alone
+init: none
+naming: false  # the study scores each segmenter alone, without the ready model
 
 hydra:
   mode: MULTIRUN

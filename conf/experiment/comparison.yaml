@@ -5,7 +5,8 @@ defaults:
   - override /preset: paper
 
 study: comparison  # it takes the files of row/ that say `row_of: comparison`
-naming: false  # the study scores each segmenter alone
+init: none
+naming: false  # the study scores each segmenter alone, without the ready model
 
 pci:
   generated: both

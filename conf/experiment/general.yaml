@@ -10,8 +10,9 @@ pci:
   count: [3, 14]
   max_cover: 0.25
   scale: [0.75, 1.2]
-  lsj: [0.9, 1.15]
-  lsj_usual_share: 0.0
+  lsj: [0.5, 1.15]  # a small image is padded, and the edge of its padding is no particle
+  lsj_usual: [0.9, 1.15]
+  lsj_usual_share: 0.85
   blur: false  # the drawn backgrounds are already blurred in many ways
   jitter: 0.2
   touching: 0.35
@@ -31,5 +32,5 @@ model:
     backbone_lr_scale: 0.025  # a long run must not wipe out the ImageNet features that the namer reads
     warmup: 0.02
 trainer:
-  max_steps: 20000
+  max_steps: 6500
   max_time: null

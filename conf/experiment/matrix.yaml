@@ -4,7 +4,8 @@ defaults:
   - override /preset: paper
   - override /model: plankformer
 
-naming: false  # the study scores each segmenter alone
+init: none
+naming: false  # the study scores each segmenter alone, without the ready model
 
 hydra:
   mode: MULTIRUN

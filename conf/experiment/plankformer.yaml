@@ -5,7 +5,8 @@ defaults:
   - override /model: plankformer
   - override /pretrain: mae
 
-naming: false  # the study scores each segmenter alone
+init: none
+naming: false  # the study scores each segmenter alone, without the ready model
 
 pci:
   generated: both

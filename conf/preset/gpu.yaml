@@ -5,7 +5,6 @@ backbone:
 data:
   workers: 4
 pci:
-  blur: true
   lsj_usual_share: 0.8  # a short run cannot spend most of its steps on sizes that photos never show
   batch_size: 16
 tiling:

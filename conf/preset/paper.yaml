@@ -13,7 +13,6 @@ data:
   workers: 8
 pci:
   paste: opaque
-  blur: true
   distractors: 0
   jitter: 0.0
   touching: 0.0

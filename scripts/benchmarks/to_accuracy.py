@@ -22,7 +22,7 @@ STEPS = [round(40 * 1.2**n) for n in range(18)]  # each is a run of its own, wit
 def trained(setup: Setup, worms: Path, *given: str) -> Case:
     """The seconds are those of the training loop. Reading the data and scoring are left out."""
     with TemporaryDirectory(dir=setup.scratch) as out:
-        alone = ["trainer.limit_val_batches=0", "naming=false"]
+        alone = ["trainer.limit_val_batches=0", "naming=false", "init=none"]
         run_job(compose([*overrides_for_device(setup), f"data.root={worms}", f"out={out}", *alone, *given]))
         effort, test, validation = (
             json.loads(Path(out, f"{name}.json").read_bytes()) for name in ("effort", "metrics", "validation")

@@ -10,6 +10,7 @@ from general.particles import Particle, log_uniform, smooth_noise
 
 MARGIN = 7  # pixels of water
 THINNEST = 3.0  # pixels
+BLURRED_EDGE = 0.7  # pixels; the masks of real crops hold their blurred edge too
 
 
 class Species(NamedTuple):
@@ -32,7 +33,7 @@ class Species(NamedTuple):
 def random_species(rng):
     kind = rng.choice(["worm", "needle", "thread", "cell"], p=[0.33, 0.27, 0.17, 0.23])
     lengths, slenderness, curl, taper = {
-        "worm": ((45, 220), (7, 18), rng.choice([0.3, 1.0, 2.2]), rng.uniform(0.25, 0.7)),
+        "worm": ((45, 220), (7, 18), rng.choice([0.3, 1.2, 2.2, 2.2]), rng.uniform(0.25, 0.7)),
         "needle": ((30, 300), (5, 35), rng.choice([0.03, 0.25]), rng.uniform(0.15, 1.1)),
         "thread": ((50, 380), (6, 40), rng.choice([0.05, 0.5, 1.5]), rng.uniform(0.02, 0.1)),
         "cell": ((11, 110), (1, 4), rng.choice([0.0, 0.8]), rng.uniform(0.35, 0.9)),
@@ -80,7 +81,7 @@ def draw(species, rng):
     density *= 1 + species.grain * smooth_noise(rng, shape, rng.uniform(1.2, 4))
     density += species.wall * np.maximum(np.exp(-((depth - 0.7) ** 2)), joints[nearest] ** 4)
     absorbed = cv2.GaussianBlur((cover * density.clip(-0.1, 0.95)).astype(np.float32), (0, 0), 0.6)
-    return Particle(np.dstack([absorbed] * 3), cover >= 0.5)
+    return Particle(np.dstack([absorbed] * 3), depth >= -BLURRED_EDGE)
 
 
 def _midline(rng, length, curl):

@@ -25,6 +25,7 @@ from plankexp.train import compose
 HELD_OUT = 11
 SHORT = [
     "preset=laptop",
+    "init=none",
     "trainer.max_steps=300",
     "trainer.max_time=null",
     "validations=1",

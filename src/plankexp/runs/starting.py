@@ -16,6 +16,7 @@ from plankexp.errors import InputError
 from plankexp.models.backbone import Backbone
 from plankexp.models.segmenter import Segmenter
 from plankexp.models.store import FORMAT_VERSION, ModelCard, build_segmenter, load_model, starting_segmenter
+from plankexp.ready import GENERAL_FILE
 from plankexp.settings import BackboneSettings, Settings
 from plankexp.settings.migration import upgraded_card
 
@@ -72,7 +73,8 @@ def network_from_model(path: Path, card: ModelCard, seed: int) -> Segmenter:
     weights = stored.state_dict()
     network = _random_network(card, seed)
     if stored_card.network_classes != card.classes:
-        console.print(f"{path} has other classes, so the layers that give the class start anew")
+        if path != GENERAL_FILE:
+            console.print(f"{path} has other classes, so the layers that give the class start anew")
         fresh = network.state_dict()
         one_more = card.model_copy(update={"classes": [*card.classes, "one more"]})
         for name, tensor in _random_network(one_more, seed).state_dict().items():

@@ -12,6 +12,7 @@ from pydantic import (
 
 from plankexp._utils.files import digest, digest_source
 from plankexp.errors import InputError
+from plankexp.ready import model_file
 from plankexp.settings.backbones import BackboneSettings, ResNetSettings
 from plankexp.settings.base import Section
 from plankexp.settings.data import DataSettings, TilingSettings
@@ -96,7 +97,7 @@ class Settings(Section):
 
     @property
     def init_file(self) -> Path | None:
-        return None if self.init == "none" else Path(self.init).expanduser()
+        return None if self.init == "none" else model_file(self.init)
 
     @property
     def trains_segmenter(self) -> bool:

@@ -1,14 +1,22 @@
 """With `init=FILE`, the file's architecture takes the place of the one that conf/ gives."""
 
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from plankexp.errors import InputError
+from plankexp.ready import model_file, ready_description
 from plankexp.settings import is_among
 from plankexp.settings.run import MODEL_RECIPE
 
 OTHER_STARTS = ("backbone.weights", "backbone.pretrained", "resnet.init", "resnet.files")
+
+
+def suits_ready_model(config: Mapping[str, Any]) -> bool:
+    """Whether the run trains the very network that the ready model has."""
+    ready = ready_description()
+    network = {name: value for name, value in config["model"].items() if name not in MODEL_RECIPE}
+    has_its_network = network.items() <= ready["model"].items() and config["backbone"] == ready["backbone"]
+    return has_its_network and config["trainer"].get("max_steps") != 0
 
 
 def adopt_architecture(config: dict[str, Any], typed: Collection[str]) -> None:
@@ -18,7 +26,7 @@ def adopt_architecture(config: dict[str, Any], typed: Collection[str]) -> None:
     for name in typed:
         if is_among(name, OTHER_STARTS):
             raise InputError(f"{name}: init gives the starting weights, so leave one of the two out")
-    stored = architecture_of(Path(str(config["init"])).expanduser())
+    stored = architecture_of(model_file(str(config["init"])))
     if "model" in stored:
         _choose_recipe(stored["model"], config, typed)
     for section, values in stored.items():

@@ -8,9 +8,10 @@ import hydra
 from omegaconf import DictConfig, OmegaConf
 
 from plankexp.errors import InputError
+from plankexp.ready import GENERAL
 from plankexp.runs.limits import lift_preset_limits, limits_set_in_files
 from plankexp.settings import Settings
-from plankexp.train.adopting import adopt_architecture
+from plankexp.train.adopting import adopt_architecture, suits_ready_model
 from plankexp.train.arguments import for_hydra, parse_overrides
 from plankexp.train.errors import plain_errors
 
@@ -43,6 +44,9 @@ def settings_of(config: DictConfig, overrides: Sequence[str]) -> Settings:
     lift_preset_limits(values, typed_names | limits_set_in_files(unresolved))
     is_settled = values.pop(REPEATS, False) and "init" not in typed_names
     if values["init"] is None:  # Hydra's own word for nothing
+        values["init"] = "none"
+    is_presets_start = values["init"] == GENERAL and OmegaConf.is_interpolation(config, "init")
+    if is_presets_start and not suits_ready_model(values):
         values["init"] = "none"
     if values["init"] != "none" and not is_settled:
         adopt_architecture(values, typed_names)
