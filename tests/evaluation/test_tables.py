@@ -78,7 +78,7 @@ def test_rows_hold_the_mean_and_spread_of_their_seeds(tmp_path):
     markdown = make_tables(tmp_path)
     rows = list(csv.DictReader((tmp_path / "tables.csv").read_text().splitlines()))
     labels = [(row["model"], row["model.optim.lr"], row["seeds"]) for row in rows]
-    assert labels == [("seeded", "0.005", "3"), ("seeded", "0.5", "1"), ("unet (ImageNet)", "0.002", "1")]
+    assert labels == [("seeded", "0.005", "3"), ("seeded", "0.5", "1"), ("unet (ImageNet)", "0.003", "1")]
     mean, spread, low, high = (float(rows[0][f"mAP{part}"]) for part in ("", "_sd", "_low", "_high"))
     assert (mean, spread) == pytest.approx((np.mean(scores), np.std(scores, ddof=1)))
     assert low < mean < high and rows[0]["AP_L"] == rows[1]["mAP_sd"] == ""
