@@ -83,6 +83,16 @@ def test_a_model_of_any_scale_learns_the_pixel_size_with_the_names(tmp_path):
     assert Predictor.load(reviewed.job.model_source).card.um_per_px == 2.5
 
 
+def test_a_model_of_any_scale_names_by_the_pixel_size_that_it_learnt(tmp_path, monkeypatch):
+    job = painted_job(tmp_path, tiny_model(tmp_path, ["object"], any_scale=True), um_per_px=4)
+    learnt(job, [decided(job, kind, label, 5) for kind, label in TRUTH.items()])
+    model = Predictor.load(job.folder / "reviewed-1.safetensors")
+    zooms = []
+    monkeypatch.setattr(model, "_name", lambda scan, found, zoom: zooms.append(zoom) or found)
+    model(painted_photo(0)[0], um_per_px=2)
+    assert zooms == [2]
+
+
 def test_a_second_review_adds_to_the_first(unnamed):
     learnt(unnamed, [decided(unnamed, kind, label, 5) for kind, label in TRUTH.items()])
     first = unnamed.folder / "reviewed-1.safetensors"

@@ -102,21 +102,24 @@ class Predictor:
         scan = _as_scan(image)
         self.check_length(animal_length)
         if self.card.any_scale:
-            found = self._find_at_any_scale(scan, animal_length, progress)
+            found = self._find_at_any_scale(scan, um_per_px, animal_length, progress)
         elif self.namer:
             found = self._find_and_name(scan, self.tiling(um_per_px), progress)
         else:
             found = self.outline(scan, self.tiling(um_per_px), progress)
         return found.above(self.card.threshold if min_score is None else min_score)
 
-    def _find_at_any_scale(self, scan: Scan, animal_length: float | None, progress: bool) -> Instances:
+    def _find_at_any_scale(
+        self, scan: Scan, um_per_px: float | None, animal_length: float | None, progress: bool
+    ) -> Instances:
         """The segmenter's own scores say what is whole, so any names come afterwards."""
         outline = partial(self.outline, progress=progress)
         found, tiling = outline_at_best_scale(scan, self.card.tiling, outline, animal_length)
         for large in self._large_objects(scan, tiling):
             found = with_large(found, confirmed_by_pieces(large, found))
             found = without_clumps(found, large)
-        return self._name(scan, found, zoom=1) if self.namer else found
+        zoom = self.tiling(um_per_px).tile / self.card.tiling.tile
+        return self._name(scan, found, zoom) if self.namer else found
 
     def _find_and_name(self, scan: Scan, tiling: Tiling, progress: bool) -> Instances:
         zoom = tiling.tile / self.card.tiling.tile
